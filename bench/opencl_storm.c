@@ -1,0 +1,50 @@
+// opencl_storm LAUNCHES [floor]: times clSetKernelArg plus an empty launch.
+// As the floor, it does the least that any tracer must: profiling events, read in batches, and two
+// readings of the time-stamp counter per call.
+#include "../tests/programs/opencl.h"
+#include "measure.h"
+#include <x86intrin.h>
+
+enum { WARM_UP = 20000, FINISH_EVERY = 1000 };
+
+static volatile unsigned long long sink;
+
+static void plain_batch(cl_command_queue queue, cl_kernel kernel) {
+  for (int i = 0; i < FINISH_EVERY; i++) {
+    CHECK(clSetKernelArg(kernel, 0, sizeof i, &i));
+    launch(queue, kernel, 1, NULL);
+  }
+  CHECK(clFinish(queue));
+}
+
+static void floor_batch(cl_command_queue queue, cl_kernel kernel) {
+  static cl_event events[FINISH_EVERY];
+  for (int i = 0; i < FINISH_EVERY; i++) {
+    sink = __rdtsc();
+    CHECK(clSetKernelArg(kernel, 0, sizeof i, &i));
+    sink = __rdtsc();
+    sink = __rdtsc();
+    launch(queue, kernel, 1, &events[i]);
+    sink = __rdtsc();
+  }
+  CHECK(clFinish(queue));
+  for (int i = 0; i < FINISH_EVERY; i++) {
+    sink = event_time(events[i], CL_PROFILING_COMMAND_START);
+    sink = event_time(events[i], CL_PROFILING_COMMAND_END);
+    CHECK(clReleaseEvent(events[i]));
+  }
+}
+
+int main(int count, char **arguments) {
+  long launches = atol(arguments[1]);
+  int is_floor = count > 2;
+  struct session cl = open_first_device();
+  cl_command_queue queue = new_queue(cl, is_floor ? CL_QUEUE_PROFILING_ENABLE : 0);
+  cl_kernel kernel = new_trivial_kernel(cl, "empty");
+  void (*batch)(cl_command_queue, cl_kernel) = is_floor ? floor_batch : plain_batch;
+
+  for (long done = 0; done < WARM_UP; done += FINISH_EVERY) batch(queue, kernel);
+  double start = now_ns();
+  for (long done = 0; done < launches; done += FINISH_EVERY) batch(queue, kernel);
+  report(start, launches, WARM_UP);
+}

@@ -1,0 +1,11 @@
+//! The parts of vendors' ABIs that gpuprof uses. Building needs no vendor's SDK; instead, tests
+//! compile the `FUNCTIONS`, `CONSTANTS` and `STRUCTS` of each module against the real headers.
+
+#![allow(non_camel_case_types, non_snake_case)]
+
+#[macro_use]
+mod declare;
+pub mod linux;
+pub mod opencl;
+
+pub use declare::{FieldLayout, Returns, Signature, StructLayout};

@@ -1,0 +1,119 @@
+//! The few calls to Linux that the launcher needs and that have no safe wrapper.
+
+#![allow(unsafe_code)]
+
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+use std::ptr::{null, null_mut};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+
+/// The processor time of all threads that a process has had, in nanoseconds.
+pub fn cpu_time_ns(pid: u32) -> Option<u64> {
+    let (mut clock, mut time) = (0, libc::timespec { tv_sec: 0, tv_nsec: 0 });
+    // SAFETY: both calls only write to these locals.
+    let read = unsafe {
+        libc::clock_getcpuclockid(pid as i32, &mut clock) == 0
+            && libc::clock_gettime(clock, &mut time) == 0
+    };
+    read.then(|| time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64)
+}
+
+/// Sends any signal, real-time ones included.
+pub fn send_signal(pid: u32, signal: i32) {
+    // SAFETY: it touches no memory.
+    unsafe { libc::kill(pid as i32, signal) };
+}
+
+static SIGPIPE_WAS_IGNORED: AtomicBool = AtomicBool::new(false);
+
+/// Rust ignores SIGPIPE before `main`, so only a constructor can see what we were started with.
+#[used]
+#[unsafe(link_section = ".init_array")]
+static NOTE_SIGPIPE: extern "C" fn() = {
+    extern "C" fn note() {
+        // SAFETY: with no new action, this only writes to the local.
+        let handler = unsafe {
+            let mut action: libc::sigaction = std::mem::zeroed();
+            libc::sigaction(libc::SIGPIPE, null(), &mut action);
+            action.sa_sigaction
+        };
+        SIGPIPE_WAS_IGNORED.store(handler == libc::SIG_IGN, Relaxed);
+    }
+    note
+};
+
+/// All signals are blocked, and taken one by one with [`next`](Self::next).
+#[derive(Clone, Copy)]
+pub struct BlockedSignals {
+    all: libc::sigset_t,
+    mask_before: libc::sigset_t,
+    sigchld_before: libc::sighandler_t,
+}
+
+/// A signal that has been taken.
+pub struct Signal {
+    pub number: i32,
+    /// The process that sent it; 0 for the kernel, as from a terminal.
+    pub sender: u32,
+}
+
+impl BlockedSignals {
+    /// Call it before starting any thread.
+    pub fn block() -> Self {
+        // SAFETY: the sets are written before they are read, and no handler is installed.
+        unsafe {
+            let (mut all, mut mask_before) = (std::mem::zeroed(), std::mem::zeroed());
+            libc::sigfillset(&mut all);
+            libc::pthread_sigmask(libc::SIG_BLOCK, &all, &mut mask_before);
+            // While SIGCHLD is ignored, children leave no exit status.
+            Self { all, mask_before, sigchld_before: libc::signal(libc::SIGCHLD, libc::SIG_DFL) }
+        }
+    }
+
+    /// Waits for a signal.
+    pub fn next(&self) -> Signal {
+        loop {
+            // SAFETY: the call fills `info`, whose pid is set for signals that a process sent.
+            unsafe {
+                let mut info: libc::siginfo_t = std::mem::zeroed();
+                if libc::sigwaitinfo(&self.all, &mut info) > 0 {
+                    let sender = if info.si_code <= 0 { info.si_pid() as u32 } else { 0 };
+                    return Signal { number: info.si_signo, sender };
+                }
+            }
+        }
+    }
+
+    /// Makes `command` start with the signal state that we started with, and die if we are killed.
+    pub fn stand_in_for(self, command: &mut Command) {
+        let restore = move || {
+            let sigpipe =
+                if SIGPIPE_WAS_IGNORED.load(Relaxed) { libc::SIG_IGN } else { libc::SIG_DFL };
+            // SAFETY: plain system calls on values that we own.
+            unsafe {
+                libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL);
+                libc::signal(libc::SIGPIPE, sigpipe);
+                libc::signal(libc::SIGCHLD, self.sigchld_before);
+                libc::pthread_sigmask(libc::SIG_SETMASK, &self.mask_before, null_mut());
+            }
+            Ok(())
+        };
+        // SAFETY: the closure neither allocates nor locks.
+        unsafe { command.pre_exec(restore) };
+    }
+
+    /// Lets a signal have its default effect on this process: ending it, or stopping it for a while.
+    pub fn suffer(&self, signal: i32) {
+        // SAFETY: the set is written before it is read, and no handler is installed.
+        unsafe {
+            let mut only = std::mem::zeroed();
+            libc::sigemptyset(&mut only);
+            libc::sigaddset(&mut only, signal);
+            libc::signal(signal, libc::SIG_DFL);
+            libc::raise(signal);
+            libc::pthread_sigmask(libc::SIG_UNBLOCK, &only, null_mut());
+            libc::pthread_sigmask(libc::SIG_BLOCK, &only, null_mut());
+        }
+    }
+}

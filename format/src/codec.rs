@@ -1,0 +1,319 @@
+//! Records as bytes.
+//!
+//! Every record starts with a [`Tag`] that gives its length, so a reader can skip any kind. The
+//! four frequent kinds have packed forms, which hold differences from the chunk's previous record.
+//! Everything else, and whatever does not fit its packed form, is a bincode [`Record`].
+
+use bincode::config::{Configuration, Limit, LittleEndian, Varint};
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
+use crate::record::{Call, Completion, Execution, Launch, Record, Span};
+
+/// The limit keeps a damaged length from becoming an allocation.
+pub const BINCODE: Configuration<LittleEndian, Varint, Limit<{ 1 << 20 }>> =
+    bincode::config::standard().with_limit();
+
+const WORD: usize = 4;
+
+const GENERAL: u8 = 1;
+const CALL: u8 = 2;
+const LAUNCH: u8 = 3;
+const COMPLETION: u8 = 4;
+const EXECUTION: u8 = 5;
+
+#[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+struct Tag {
+    kind: u8,
+    /// The record's length in words. If 0, `argument` is the number of bytes after the tag.
+    words: u8,
+    argument: u16,
+}
+
+impl Tag {
+    const fn packed<T>(kind: u8, argument: u16) -> Self {
+        Self { kind, words: (size_of::<T>() / WORD) as u8, argument }
+    }
+
+    fn record_bytes(self) -> usize {
+        match self.words {
+            0 => WORD + usize::from(self.argument).next_multiple_of(WORD),
+            words => usize::from(words) * WORD,
+        }
+    }
+}
+
+/// The latest values of a chunk, from which packed records count.
+#[derive(Default)]
+pub struct Bases {
+    host: u64,
+    device: u64,
+    launched: u64,
+    completed: u64,
+}
+
+/// A record that has a packed form.
+pub trait Packable: Copy {
+    /// That form.
+    type Packed: FromBytes + IntoBytes + Immutable;
+
+    /// The packed form, if the values fit.
+    fn pack(&self, bases: &Bases) -> Option<Self::Packed>;
+    /// The reverse.
+    fn unpack(packed: Self::Packed, bases: &Bases) -> Self;
+    /// Makes this the record that the next one counts from.
+    fn rebase(&self, bases: &mut Bases);
+    /// The general form.
+    fn record(self) -> Record;
+}
+
+#[inline(always)]
+fn difference<T: TryFrom<i64>>(value: u64, base: u64) -> Option<T> {
+    T::try_from(value.wrapping_sub(base) as i64).ok()
+}
+
+#[inline(always)]
+fn sum(base: u64, difference: impl Into<i64>) -> u64 {
+    base.wrapping_add_signed(difference.into())
+}
+
+#[derive(FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+struct PackedSpan {
+    start: i32,
+    length: u32,
+}
+
+impl PackedSpan {
+    #[inline(always)]
+    fn new(start: u64, end: u64, base: u64) -> Option<Self> {
+        Some(Self { start: difference(start, base)?, length: difference(end, start)? })
+    }
+
+    #[inline(always)]
+    fn expand(&self, base: u64) -> Span {
+        let start = sum(base, self.start);
+        Span { start, end: sum(start, self.length) }
+    }
+}
+
+/// A successful call; the tag's argument is the function.
+#[derive(FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub struct PackedCall {
+    tag: Tag,
+    span: PackedSpan,
+}
+
+/// A launch or an execution; the tag's argument is the shape.
+#[derive(FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub struct PackedWork {
+    tag: Tag,
+    span: PackedSpan,
+    token: i32,
+}
+
+/// A completion; the tag's argument is the token's difference, signed.
+#[derive(FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub struct PackedCompletion {
+    tag: Tag,
+    span: PackedSpan,
+    queued_before_start: u32,
+    submitted_before_start: u32,
+}
+
+const _: () = assert!(size_of::<PackedCall>() == 12);
+const _: () = assert!(size_of::<PackedWork>() == 16);
+const _: () = assert!(size_of::<PackedCompletion>() == 20);
+
+impl Packable for Call {
+    type Packed = PackedCall;
+
+    #[inline(always)]
+    fn pack(&self, bases: &Bases) -> Option<PackedCall> {
+        let span = PackedSpan::new(self.span.start, self.span.end, bases.host)?;
+        let tag = Tag::packed::<PackedCall>(CALL, self.function);
+        (self.result == 0).then_some(PackedCall { tag, span })
+    }
+
+    #[inline(always)]
+    fn unpack(packed: PackedCall, bases: &Bases) -> Self {
+        Self { function: packed.tag.argument, result: 0, span: packed.span.expand(bases.host) }
+    }
+
+    #[inline(always)]
+    fn rebase(&self, bases: &mut Bases) {
+        bases.host = self.span.end;
+    }
+
+    fn record(self) -> Record {
+        Record::Call(self)
+    }
+}
+
+impl Packable for Launch {
+    type Packed = PackedWork;
+
+    #[inline(always)]
+    fn pack(&self, bases: &Bases) -> Option<PackedWork> {
+        Some(PackedWork {
+            tag: Tag::packed::<PackedWork>(LAUNCH, self.shape),
+            span: PackedSpan::new(self.span.start, self.span.end, bases.host)?,
+            token: difference(self.token, bases.launched)?,
+        })
+    }
+
+    #[inline(always)]
+    fn unpack(packed: PackedWork, bases: &Bases) -> Self {
+        Self {
+            shape: packed.tag.argument,
+            token: sum(bases.launched, packed.token),
+            span: packed.span.expand(bases.host),
+        }
+    }
+
+    #[inline(always)]
+    fn rebase(&self, bases: &mut Bases) {
+        bases.host = self.span.end;
+        bases.launched = self.token;
+    }
+
+    fn record(self) -> Record {
+        Record::Launch(self)
+    }
+}
+
+impl Packable for Completion {
+    type Packed = PackedCompletion;
+
+    #[inline(always)]
+    fn pack(&self, bases: &Bases) -> Option<PackedCompletion> {
+        let token: i16 = difference(self.token, bases.completed)?;
+        Some(PackedCompletion {
+            tag: Tag::packed::<PackedCompletion>(COMPLETION, token as u16),
+            span: PackedSpan::new(self.start, self.end, bases.device)?,
+            queued_before_start: difference(self.start, self.queued)?,
+            submitted_before_start: difference(self.start, self.submitted)?,
+        })
+    }
+
+    #[inline(always)]
+    fn unpack(packed: PackedCompletion, bases: &Bases) -> Self {
+        let Span { start, end } = packed.span.expand(bases.device);
+        Self {
+            token: sum(bases.completed, packed.tag.argument as i16),
+            queued: start.wrapping_sub(packed.queued_before_start.into()),
+            submitted: start.wrapping_sub(packed.submitted_before_start.into()),
+            start,
+            end,
+        }
+    }
+
+    #[inline(always)]
+    fn rebase(&self, bases: &mut Bases) {
+        bases.device = self.end;
+        bases.completed = self.token;
+    }
+
+    fn record(self) -> Record {
+        Record::Completion(self)
+    }
+}
+
+impl Packable for Execution {
+    type Packed = PackedWork;
+
+    #[inline(always)]
+    fn pack(&self, bases: &Bases) -> Option<PackedWork> {
+        Some(PackedWork {
+            tag: Tag::packed::<PackedWork>(EXECUTION, self.shape),
+            span: PackedSpan::new(self.start, self.end, bases.device)?,
+            token: difference(self.token, bases.completed)?,
+        })
+    }
+
+    #[inline(always)]
+    fn unpack(packed: PackedWork, bases: &Bases) -> Self {
+        let Span { start, end } = packed.span.expand(bases.device);
+        Self { shape: packed.tag.argument, token: sum(bases.completed, packed.token), start, end }
+    }
+
+    #[inline(always)]
+    fn rebase(&self, bases: &mut Bases) {
+        bases.device = self.end;
+        bases.completed = self.token;
+    }
+
+    fn record(self) -> Record {
+        Record::Execution(self)
+    }
+}
+
+impl Bases {
+    fn follow(&mut self, record: &Record) {
+        match record {
+            Record::Call(call) => call.rebase(self),
+            Record::Launch(launch) => launch.rebase(self),
+            Record::Completion(completion) => completion.rebase(self),
+            Record::Execution(execution) => execution.rebase(self),
+            _ => {}
+        }
+    }
+
+    /// Writes the general form of `record` at the start of `room` and returns its length, if it fits.
+    pub fn encode(&mut self, record: &Record, room: &mut [u8]) -> Option<usize> {
+        let room_bytes = room.len();
+        let (head, body) = room.split_at_mut_checked(WORD)?;
+        let length = bincode::encode_into_slice(record, body, BINCODE).ok()?;
+        let tag = Tag { kind: GENERAL, words: 0, argument: u16::try_from(length).ok()? };
+        tag.write_to(head).ok()?;
+        (tag.record_bytes() <= room_bytes).then(|| {
+            self.follow(record);
+            tag.record_bytes()
+        })
+    }
+
+    /// Reads the record at the start of `bytes`, and returns it with its length.
+    #[inline(always)]
+    pub fn decode(&mut self, bytes: &[u8]) -> Option<(Decoded, usize)> {
+        let (tag, _) = Tag::read_from_prefix(bytes).ok()?;
+        let bytes = bytes.get(..tag.record_bytes())?;
+        let record = match tag.kind {
+            CALL => self.unpack::<Call>(bytes)?,
+            LAUNCH => self.unpack::<Launch>(bytes)?,
+            COMPLETION => self.unpack::<Completion>(bytes)?,
+            EXECUTION => self.unpack::<Execution>(bytes)?,
+            GENERAL => return Some((self.decode_general(bytes.get(WORD..)?), bytes.len())),
+            0 => return None,
+            _ => return Some((Decoded::Unknown, bytes.len())),
+        };
+        Some((Decoded::Known(record), bytes.len()))
+    }
+
+    #[inline(always)]
+    fn unpack<R: Packable>(&mut self, bytes: &[u8]) -> Option<Record> {
+        let unpacked = R::unpack(R::Packed::read_from_bytes(bytes).ok()?, self);
+        unpacked.rebase(self);
+        Some(unpacked.record())
+    }
+
+    fn decode_general(&mut self, body: &[u8]) -> Decoded {
+        match bincode::decode_from_slice(body, BINCODE) {
+            Ok((record, _)) => {
+                self.follow(&record);
+                Decoded::Known(record)
+            }
+            Err(_) => Decoded::Unknown,
+        }
+    }
+}
+
+/// A well-delimited record.
+pub enum Decoded {
+    /// One that this release understands.
+    Known(Record),
+    /// One of a later release.
+    Unknown,
+}

@@ -1,0 +1,62 @@
+//! Remembers which shapes a chunk has defined, so that a repeated launch only names its shape.
+
+use crate::record::{Shape, ShapeIndex, Work};
+
+const SLOTS: usize = 256;
+
+#[derive(Clone, Copy)]
+struct Slot {
+    shape: Shape,
+    index: ShapeIndex,
+    chunk: u32,
+}
+
+/// A direct-mapped cache: a collision costs one more definition, never a wrong shape.
+pub struct ShapeCache {
+    slots: Box<[Option<Slot>; SLOTS]>,
+    defined: ShapeIndex,
+    /// Counts chunks, so that starting one need not touch the slots.
+    chunk: u32,
+}
+
+impl ShapeCache {
+    pub fn new() -> Self {
+        Self { slots: Box::new([None; SLOTS]), defined: 0, chunk: 0 }
+    }
+
+    pub fn start_chunk(&mut self) {
+        self.defined = 0;
+        self.chunk = self.chunk.wrapping_add(1);
+    }
+
+    #[inline(always)]
+    pub fn find(&self, shape: &Shape) -> Option<ShapeIndex> {
+        let slot = self.slots.get(position(shape))?.as_ref()?;
+        (slot.chunk == self.chunk && slot.shape == *shape).then_some(slot.index)
+    }
+
+    /// Notes that `shape` has just been written to the chunk.
+    pub fn insert(&mut self, shape: &Shape) -> ShapeIndex {
+        let index = self.defined;
+        self.defined += 1;
+        if let Some(slot) = self.slots.get_mut(position(shape)) {
+            *slot = Some(Slot { shape: *shape, index, chunk: self.chunk });
+        }
+        index
+    }
+}
+
+#[inline(always)]
+fn position(shape: &Shape) -> usize {
+    let work = match shape.work {
+        Work::Kernel(kernel) => {
+            u64::from(kernel.name) << 24 ^ kernel.global[0] ^ kernel.global[1] << 12
+        }
+        Work::Transfer(transfer) => transfer.bytes.unwrap_or(0) ^ (transfer.direction as u64) << 40,
+        Work::Graph(graph) => graph.into(),
+        Work::Unknown => 0,
+    };
+    const GOLDEN_RATIO: u64 = 0x9e37_79b9_7f4a_7c15;
+    ((work ^ u64::from(shape.queue) << 44).wrapping_mul(GOLDEN_RATIO) >> (64 - SLOTS.ilog2()))
+        as usize
+}

@@ -1,0 +1,188 @@
+//! One process's connection to a trace.
+
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
+
+use super::chunk::{Extent, MappedHeader};
+use super::claim::{Reserve, write_at};
+use crate::catalog::Entry;
+use crate::clock::{Clock, ClockPair};
+use crate::layout::{ANNOUNCEMENTS, CHUNK_BYTES, ChunkHeader, Class, FileHeader};
+use crate::lifeline::Lifeline;
+
+/// A trace that this process can write. It holds no descriptor between calls.
+pub struct Trace {
+    header: MappedHeader,
+    pub(super) ring: Option<Extent>,
+    path: PathBuf,
+    identity: (u64, u64),
+    clock: Clock,
+    process: u32,
+    _lifeline: Option<Lifeline>,
+}
+
+/// A process that asks to be sampled.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Announcement {
+    /// Its pid.
+    pub pid: u32,
+    /// The low half of its start time in `/proc`, which tells it from another with that pid.
+    pub started: u32,
+}
+
+impl Trace {
+    /// `file` is open at `path` for writing and has a valid header.
+    pub(super) fn attach(file: &File, path: &Path) -> io::Result<Self> {
+        let header = MappedHeader::new(file)?;
+        let ring = match header.get().ring_chunks {
+            0 => None,
+            chunks => Some(Extent::map(file, 0, chunks.into())?),
+        };
+        let mut trace = Self {
+            ring,
+            path: std::path::absolute(path)?,
+            identity: identity(file)?,
+            clock: Clock::from_header(header.get().clock),
+            process: 0,
+            _lifeline: None,
+            header,
+        };
+        trace.process = trace.new_id();
+        // Where locks do not work, asking for one fails too, and every writer counts as alive.
+        trace._lifeline = Lifeline::hold(trace.reopen()?, trace.process).ok();
+        Ok(trace)
+    }
+
+    pub(super) fn reopen(&self) -> io::Result<File> {
+        let file = File::options().read(true).write(true).open(&self.path)?;
+        if identity(&file)? != self.identity {
+            return Err(io::Error::other("the trace has been replaced"));
+        }
+        Ok(file)
+    }
+
+    #[inline]
+    pub(super) fn header(&self) -> &FileHeader {
+        self.header.get()
+    }
+
+    /// Where the trace is.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// The clock of every host time in the trace.
+    #[inline]
+    pub fn clock(&self) -> Clock {
+        self.clock
+    }
+
+    /// This process's id in the trace.
+    pub fn process(&self) -> u32 {
+        self.process
+    }
+
+    /// A number other than 0 that nothing else in the trace has.
+    pub fn new_id(&self) -> u32 {
+        self.header().last_id.fetch_add(1, Relaxed).wrapping_add(1)
+    }
+
+    /// Whether recording is held back in all processes.
+    #[inline]
+    pub fn is_paused(&self) -> bool {
+        self.header().paused.load(Relaxed) != 0
+    }
+
+    /// See [`is_paused`](Self::is_paused).
+    pub fn set_paused(&self, paused: bool) {
+        self.header().paused.store(paused.into(), Relaxed);
+    }
+
+    /// Measures the length of a tick again, over the whole run so far.
+    pub fn calibrate(&self) -> ClockPair {
+        let now = self.clock.pair();
+        if let Some(rate) = self.header().start.ns_per_tick(now) {
+            self.header().ns_per_tick.store(rate.to_bits(), Relaxed);
+        }
+        now
+    }
+
+    /// How many records and catalog entries found no room.
+    pub fn lost(&self) -> u64 {
+        self.header().lost_records.load(Relaxed) + self.header().lost_entries.load(Relaxed)
+    }
+
+    /// Asks the sampler to watch a process.
+    pub fn announce(&self, process: Announcement) {
+        let index = self.header().next_announcement.fetch_add(1, Relaxed) as usize;
+        if let Some(slot) = self.header().announcements.get(index % ANNOUNCEMENTS) {
+            slot.store(u64::from(process.started) << 32 | u64::from(process.pid), Relaxed);
+        }
+    }
+
+    /// Removes and returns the announcements made so far.
+    pub fn take_announcements(&self) -> impl Iterator<Item = Announcement> {
+        let filled = self.header().announcements.iter().filter(|slot| slot.load(Relaxed) != 0);
+        filled
+            .map(|slot| slot.swap(0, Relaxed))
+            .map(|word| Announcement { pid: word as u32, started: (word >> 32) as u32 })
+    }
+
+    /// Adds an API to the catalog, unless another process has.
+    pub fn describe_api(&self, id: u8, describe: impl FnOnce() -> crate::catalog::Api) {
+        let (described, bit) = (&self.header().described_apis, 1 << (id % 64));
+        if described.load(Relaxed) & bit == 0
+            && self.append_entry(&Entry::Api(describe())).is_some()
+        {
+            described.fetch_or(bit, Relaxed);
+        }
+    }
+
+    /// Adds an entry to the catalog, or counts it as lost.
+    pub fn define(&self, entry: &Entry) {
+        if self.append_entry(entry).is_none() {
+            self.header().lost_entries.fetch_add(1, Relaxed);
+        }
+    }
+
+    fn append_entry(&self, entry: &Entry) -> Option<()> {
+        const CHUNK: u64 = CHUNK_BYTES as u64;
+        let bytes = entry.framed()?;
+        let length = bytes.len() as u64;
+        let cursor = &self.header().catalog_cursor;
+        let seen = cursor.fetch_update(AcqRel, Acquire, |offset| {
+            (offset % CHUNK + length < CHUNK).then_some(offset + length)
+        });
+        let offset = match seen {
+            Ok(offset) => offset,
+            Err(full) => {
+                let offset = self.extend_catalog()? * CHUNK + size_of::<ChunkHeader>() as u64;
+                // If another process got there first, this chunk keeps just the one entry.
+                let _ = cursor.compare_exchange(full, offset + length, AcqRel, Relaxed);
+                offset
+            }
+        };
+        write_at(&self.reopen().ok()?, &bytes, offset).ok()
+    }
+
+    fn extend_catalog(&self) -> Option<u64> {
+        let header = self.header();
+        let within_limit = |taken| (taken < header.catalog_chunk_limit).then(|| taken + 1);
+        header.catalog_chunks.fetch_update(Relaxed, Relaxed, within_limit).ok()?;
+        let Some(mut chunk) =
+            self.open_chunk(Class::Catalog, self.clock.now(), &mut Reserve::default())
+        else {
+            header.catalog_chunks.fetch_sub(1, Relaxed);
+            return None;
+        };
+        chunk.parts().1.fill(0);
+        Some(chunk.index)
+    }
+}
+
+fn identity(file: &File) -> io::Result<(u64, u64)> {
+    file.metadata().map(|metadata| (metadata.dev(), metadata.ino()))
+}

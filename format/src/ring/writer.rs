@@ -1,0 +1,225 @@
+//! Appending records. Until a chunk is full this takes no lock, allocates nothing and makes no
+//! system call.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use zerocopy::IntoBytes;
+
+use super::Trace;
+use super::chunk::Chunk;
+use super::claim::Reserve;
+use super::shapes::ShapeCache;
+use crate::clock::Ticks;
+use crate::codec::{Bases, Packable};
+use crate::layout::{CallSlot, Class, PAYLOAD_BYTES};
+use crate::record::{Call, Completion, Execution, Launch, Record, Shape, ShapeIndex, Span, Token};
+
+/// Enough for a shape and a record that uses it, which must not be parted by a new chunk.
+const SHAPED_RECORD_BYTES: usize = 192;
+/// After finding no room, this many records are dropped before the next try.
+const RETRY_AFTER_RECORDS: u32 = 4096;
+
+/// One thread's end of a trace.
+pub struct Writer {
+    chunk: Option<Chunk>,
+    used: usize,
+    bases: Bases,
+    latest: Ticks,
+    shapes: ShapeCache,
+    trace: Arc<Trace>,
+    class: Class,
+    reserve: Reserve,
+    drops_until_retry: u32,
+    /// Repeated at the start of every chunk, so that each makes sense without the earlier ones.
+    pub preamble: Vec<Record>,
+}
+
+impl Writer {
+    /// A writer that takes its first chunk when it needs it.
+    pub fn new(trace: Arc<Trace>, class: Class) -> Self {
+        Self {
+            chunk: None,
+            used: 0,
+            bases: Bases::default(),
+            latest: trace.clock().now(),
+            shapes: ShapeCache::new(),
+            trace,
+            class,
+            reserve: Reserve::default(),
+            drops_until_retry: 0,
+            preamble: Vec::new(),
+        }
+    }
+
+    /// Notes the call that the thread is in, and returns what was noted before.
+    #[inline(always)]
+    pub fn replace_slot(&mut self, slot: CallSlot) -> CallSlot {
+        if self.chunk.is_none() && self.drops_until_retry == 0 {
+            self.next_chunk();
+        }
+        let Some(chunk) = &self.chunk else { return CallSlot::default() };
+        let outer = chunk.header().slot();
+        chunk.header().set_slot(slot);
+        outer
+    }
+
+    /// Whether the slot names a call.
+    pub fn is_in_call(&self) -> bool {
+        self.chunk.as_ref().is_some_and(|chunk| chunk.header().slot().entered != 0)
+    }
+
+    /// Makes the following records those of the thread in this [`Record::Thread`].
+    pub fn introduce(&mut self, thread: Record) {
+        if self.chunk.is_some() {
+            self.write(&thread);
+        }
+        self.preamble = vec![thread];
+    }
+
+    /// Empties the slot, for a thread that may have been cancelled within a call.
+    pub fn leave(&mut self) {
+        if let Some(chunk) = &self.chunk {
+            chunk.header().set_slot(CallSlot::default());
+        }
+    }
+
+    /// Writes a [`Record::Call`].
+    #[inline(always)]
+    pub fn call(&mut self, call: Call) {
+        self.write_packed(call, call.span.end);
+    }
+
+    /// Writes a [`Record::Launch`].
+    #[inline(always)]
+    pub fn launch(&mut self, shape: &Shape, token: Token, span: Span) {
+        if let Some(shape) = self.shape_index(shape) {
+            self.write_packed(Launch { shape, token, span }, span.end);
+        }
+    }
+
+    /// Writes a [`Record::AlsoLaunched`].
+    pub fn also_launched(&mut self, shape: &Shape) {
+        if let Some(shape) = self.shape_index(shape) {
+            self.write(&Record::AlsoLaunched(shape));
+        }
+    }
+
+    /// Writes a [`Record::Completion`].
+    #[inline(always)]
+    pub fn completion(&mut self, completion: Completion) {
+        self.write_packed(completion, self.latest);
+    }
+
+    /// Writes a [`Record::Execution`].
+    #[inline]
+    pub fn execution(&mut self, shape: &Shape, token: Token, start: u64, end: u64) {
+        if let Some(shape) = self.shape_index(shape) {
+            self.write_packed(Execution { shape, token, start, end }, self.latest);
+        }
+    }
+
+    /// Writes any record that does not involve a shape, or counts it as lost.
+    #[inline(never)]
+    pub fn write(&mut self, record: &Record) {
+        if self
+            .append(record)
+            .or_else(|| self.next_chunk().and_then(|()| self.append(record)))
+            .is_none()
+        {
+            self.count_lost();
+        }
+    }
+
+    #[inline(always)]
+    fn write_packed<R: Packable>(&mut self, record: R, now: Ticks) {
+        if let Some(packed) = record.pack(&self.bases)
+            && let Some(chunk) = &mut self.chunk
+            && let (header, payload) = chunk.parts()
+            && let Some(room) = payload.get_mut(self.used..self.used + size_of::<R::Packed>())
+        {
+            room.copy_from_slice(packed.as_bytes());
+            record.rebase(&mut self.bases);
+            self.used += room.len();
+            self.latest = now;
+            header.publish(self.used as u32, now);
+        } else {
+            self.write(&record.record());
+        }
+    }
+
+    fn append(&mut self, record: &Record) -> Option<()> {
+        let (header, payload) = self.chunk.as_mut()?.parts();
+        self.used += self.bases.encode(record, payload.get_mut(self.used..)?)?;
+        self.latest = self.latest.max(record.written_at().unwrap_or(0));
+        header.publish(self.used as u32, self.latest);
+        Some(())
+    }
+
+    #[inline(always)]
+    fn shape_index(&mut self, shape: &Shape) -> Option<ShapeIndex> {
+        match self.shapes.find(shape) {
+            Some(index) if self.has_room_for_shaped_record() => Some(index),
+            _ => self.define_shape(shape),
+        }
+    }
+
+    #[inline(always)]
+    fn has_room_for_shaped_record(&self) -> bool {
+        self.used + SHAPED_RECORD_BYTES <= PAYLOAD_BYTES && self.chunk.is_some()
+    }
+
+    #[inline(never)]
+    fn define_shape(&mut self, shape: &Shape) -> Option<ShapeIndex> {
+        if !self.has_room_for_shaped_record() {
+            self.next_chunk();
+        }
+        if self.append(&Record::Shape(*shape)).is_none() {
+            self.count_lost();
+            return None;
+        }
+        Some(self.shapes.insert(shape))
+    }
+
+    #[cold]
+    fn next_chunk(&mut self) -> Option<()> {
+        if self.drops_until_retry > 0 {
+            return None;
+        }
+        self.seal();
+        self.chunk = self.trace.open_chunk(self.class, self.latest, &mut self.reserve);
+        if self.chunk.is_none() {
+            self.drops_until_retry = RETRY_AFTER_RECORDS;
+            return None;
+        }
+        self.used = 0;
+        self.bases = Bases::default();
+        self.shapes.start_chunk();
+        let preamble = std::mem::take(&mut self.preamble);
+        for record in &preamble {
+            if self.used < PAYLOAD_BYTES / 2 {
+                self.append(record);
+            }
+        }
+        self.preamble = preamble;
+        Some(())
+    }
+
+    fn seal(&mut self) {
+        if let Some(chunk) = self.chunk.take() {
+            self.trace.seal(chunk);
+        }
+    }
+
+    #[cold]
+    fn count_lost(&mut self) {
+        self.drops_until_retry = self.drops_until_retry.saturating_sub(1);
+        self.trace.header().lost_records.fetch_add(1, Relaxed);
+    }
+}
+
+impl Drop for Writer {
+    fn drop(&mut self) {
+        self.seal();
+    }
+}

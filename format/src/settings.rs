@@ -1,0 +1,80 @@
+//! The environment variables by which the launcher speaks to the library in the traced program.
+
+/// The path of the trace. Without it the library does nothing.
+pub const OUTPUT: &str = "GPUPROF_OUTPUT";
+/// The run's id, in hexadecimal. The first process makes one up if it is missing.
+pub const RUN: &str = "GPUPROF_RUN";
+/// `1` to record every API call.
+pub const ALL_CALLS: &str = "GPUPROF_ALL_CALLS";
+/// `1` to replace an earlier trace.
+pub const OVERWRITE: &str = "GPUPROF_OVERWRITE";
+/// The size of the ring in bytes.
+pub const RING: &str = "GPUPROF_RING";
+/// A [`Capture`].
+pub const CAPTURE: &str = "GPUPROF_CAPTURE";
+/// The path of libcupti, or [`NO_CUPTI`].
+pub const CUPTI: &str = "GPUPROF_CUPTI";
+/// The value of [`CUPTI`] that leaves CUPTI alone.
+pub const NO_CUPTI: &str = "none";
+
+/// The variables that give a process's rank, most trusted first.
+pub const RANK_VARIABLES: [&str; 6] = [
+    "RANK",
+    "OMPI_COMM_WORLD_RANK",
+    "PMIX_RANK",
+    "PMI_RANK",
+    "MV2_COMM_WORLD_RANK",
+    "SLURM_PROCID",
+];
+/// The variables that name a process's job, most trusted first.
+pub const JOB_VARIABLES: [&str; 4] = ["SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID", "PMIX_NAMESPACE"];
+/// The variables that choose a process's devices.
+pub const DEVICE_VARIABLES: [&str; 6] = [
+    "LOCAL_RANK",
+    "CUDA_VISIBLE_DEVICES",
+    "CUDA_DEVICE_ORDER",
+    "ROCR_VISIBLE_DEVICES",
+    "HIP_VISIBLE_DEVICES",
+    "ZE_AFFINITY_MASK",
+];
+
+/// The rank that these variables give.
+pub fn rank(variable: impl Fn(&str) -> Option<String>) -> Option<u32> {
+    RANK_VARIABLES.iter().find_map(|name| variable(name)?.parse().ok())
+}
+
+/// An id that no other run has.
+pub fn new_run_id() -> u64 {
+    use std::hash::{BuildHasher, RandomState};
+    RandomState::new().hash_one(std::process::id())
+}
+
+/// What opens and closes a process's capture window.
+#[derive(Clone, Debug)]
+pub enum Capture {
+    /// The program's own calls to start and stop a profiler.
+    ProfilerApi,
+    /// Ranges whose text matches.
+    Marker(regex_lite::Regex),
+}
+
+impl std::str::FromStr for Capture {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match text.strip_prefix("marker:") {
+            Some(pattern) => pattern.parse().map(Self::Marker).map_err(|error| error.to_string()),
+            None if text == "profiler-api" => Ok(Self::ProfilerApi),
+            None => Err("expected profiler-api or marker:REGEX".into()),
+        }
+    }
+}
+
+impl std::fmt::Display for Capture {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::ProfilerApi => write!(out, "profiler-api"),
+            Self::Marker(pattern) => write!(out, "marker:{pattern}"),
+        }
+    }
+}

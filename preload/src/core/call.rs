@@ -1,0 +1,97 @@
+//! One intercepted call, from the hook's entry to its return.
+
+use gpuprof_format::layout::CallSlot;
+use gpuprof_format::record::{self, Allocation, Block, Record, Shape, Span, Token};
+
+use super::errno::Errno;
+use super::thread::Thread;
+use super::thunk::{Word, invoke};
+
+pub struct Call<const N: usize> {
+    pub thread: &'static Thread,
+    pub function: u16,
+    /// What will be forwarded. A hook may put its own values here.
+    pub arguments: [Word; N],
+    /// False outside a capture window, where the methods below write no call.
+    pub captured: bool,
+    /// The id of the name of the kernel being launched, for the thread's slot.
+    pub kernel: u32,
+    real: usize,
+    span: Span,
+    errno: Errno,
+}
+
+impl<const N: usize> Call<N> {
+    /// # Safety
+    /// `real` is a function that takes these arguments, or whatever the hook puts in their place.
+    #[inline(always)]
+    pub unsafe fn new(
+        thread: &'static Thread,
+        function: u16,
+        real: usize,
+        arguments: [Word; N],
+    ) -> Self {
+        let captured = thread.process.is_capturing();
+        Self {
+            thread,
+            function,
+            arguments,
+            captured,
+            kernel: 0,
+            real,
+            span: Span::default(),
+            errno: Errno::keep(),
+        }
+    }
+
+    /// Calls the real function. If it never returns, the thread's slot says so.
+    #[inline(always)]
+    pub fn forward(&mut self) -> Word {
+        let start = self.thread.now();
+        let slot = CallSlot { entered: start, function: self.function, kernel: self.kernel };
+        let outer = self.thread.write(|writer| writer.replace_slot(slot));
+        let result = self.forward_untimed();
+        self.span = Span { start, end: self.thread.now() };
+        if let Some(outer) = outer {
+            self.thread.write(|writer| writer.replace_slot(outer));
+        }
+        result
+    }
+
+    /// Calls the real function, for a call that will not be recorded.
+    #[inline(always)]
+    pub fn forward_untimed(&mut self) -> Word {
+        // SAFETY: the promise made to `new`.
+        self.errno.lend(|| unsafe { invoke(self.real, self.arguments) })
+    }
+
+    #[inline(always)]
+    pub fn record(&self, result: i32) {
+        if self.captured {
+            let call = record::Call { function: self.function, result, span: self.span };
+            self.thread.write(|writer| writer.call(call));
+        }
+    }
+
+    #[inline(always)]
+    pub fn record_launch(&self, shape: &Shape, token: Token) {
+        if self.captured {
+            self.thread.write(|writer| writer.launch(shape, token, self.span));
+        }
+    }
+
+    /// Follows [`record`](Self::record).
+    pub fn record_allocation(&self, block: Block) {
+        self.record_block(block, false);
+    }
+
+    /// Follows [`record`](Self::record).
+    pub fn record_free(&self, block: Block) {
+        self.record_block(block, true);
+    }
+
+    fn record_block(&self, block: Block, freed: bool) {
+        let allocation = Allocation { block, freed, captured: self.captured, at: self.span.end };
+        self.thread.record(&Record::Allocation(allocation));
+    }
+}

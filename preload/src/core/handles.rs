@@ -1,0 +1,66 @@
+//! A thread's memory of what a runtime's handles stand for, which spares the hot path a lock.
+
+use std::cell::Cell;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Acquire, Release};
+
+use super::thunk::Word;
+
+const SLOTS: usize = 256;
+
+static EPOCH: AtomicU64 = AtomicU64::new(1);
+
+/// Empties every thread's cache. Runtimes reuse addresses, so call it when a handle may change
+/// its meaning.
+pub fn forget_all() {
+    EPOCH.fetch_add(1, Release);
+}
+
+/// What a handle is taken for. A program may pass one kind for another, and expects an error.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    Queue,
+    Kernel,
+}
+
+#[derive(Clone, Copy)]
+struct Slot {
+    key: (Kind, Word),
+    epoch: u64,
+    value: u64,
+}
+
+pub struct HandleCache([Cell<Slot>; SLOTS]);
+
+impl HandleCache {
+    pub fn new() -> Self {
+        Self(
+            [const { Cell::new(Slot { key: (Kind::Queue, Word::NULL), epoch: 0, value: 0 }) };
+                SLOTS],
+        )
+    }
+
+    /// What `look_up` returned for the handle, which is asked again only if that was nothing.
+    #[inline(always)]
+    pub fn get(
+        &self,
+        kind: Kind,
+        handle: Word,
+        look_up: impl FnOnce() -> Option<u64>,
+    ) -> Option<u64> {
+        const GOLDEN_RATIO: usize = 0x9e37_79b9_7f4a_7c15;
+        let slot =
+            self.0.get(handle.0.wrapping_mul(GOLDEN_RATIO) >> (usize::BITS - SLOTS.ilog2()))?;
+        let (key, epoch) = ((kind, handle), EPOCH.load(Acquire));
+        if slot.get().key != key || slot.get().epoch != epoch {
+            slot.set(Slot { key, epoch, value: out_of_line(look_up)? });
+        }
+        Some(slot.get().value)
+    }
+}
+
+#[cold]
+#[inline(never)]
+fn out_of_line<R>(work: impl FnOnce() -> R) -> R {
+    work()
+}

@@ -1,0 +1,22 @@
+//! Kernel names, each written to the catalog once. Ids are trace-wide, so they survive a fork.
+
+use std::sync::Mutex;
+
+use gpuprof_format::catalog::{Entry, MAX_NAME_BYTES};
+use gpuprof_format::record::bounded_text;
+
+use super::process::Process;
+use super::{Map, empty_map, lock};
+
+static IDS: Mutex<Map<Box<[u8]>, u32>> = empty_map();
+
+pub fn id_of(process: &Process, name: &[u8]) -> u32 {
+    let mut ids = lock(&IDS);
+    if let Some(&id) = ids.get(name) {
+        return id;
+    }
+    let id = process.trace.new_id();
+    process.trace.define(&Entry::Name { id, text: bounded_text(name, MAX_NAME_BYTES) });
+    ids.insert(name.into(), id);
+    id
+}

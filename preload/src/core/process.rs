@@ -1,0 +1,257 @@
+//! The process's end of the trace. A forked child gets its own when it first needs one.
+
+use std::ffi::c_void;
+use std::io::Write;
+use std::marker::PhantomData;
+use std::ptr::null_mut;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicPtr, AtomicU64};
+use std::sync::{Arc, Mutex};
+
+use gpuprof_bindings::Signature;
+use gpuprof_format::catalog::{self, Api, Ending, Entry, Run};
+use gpuprof_format::record::{NO_TOKEN, bounded_text};
+use gpuprof_format::ring::{Announcement, NewTrace, Trace};
+use gpuprof_format::settings::{DEVICE_VARIABLES, JOB_VARIABLES, RANK_VARIABLES};
+
+use super::errno::Errno;
+use super::settings::{self, Settings};
+use super::{Map, empty_map, lock};
+
+pub struct Process {
+    pub trace: Arc<Trace>,
+    pub settings: &'static Settings,
+    pub next_token: AtomicU64,
+    /// How many reasons the process has to be recording: without `--capture`, always one.
+    pub open_windows: AtomicI32,
+    marker: &'static ForkMarker,
+    notices: Mutex<Map<String, ()>>,
+}
+
+/// Lives in a page that the kernel zeroes in a forked child.
+struct ForkMarker {
+    process: AtomicPtr<Process>,
+    failed: AtomicBool,
+}
+
+impl Process {
+    /// None if we are not to trace, or cannot.
+    pub fn current() -> Option<&'static Self> {
+        let settings = settings::get()?;
+        let marker = ForkMarker::get()?;
+        if marker.process.load(Acquire).is_null() && !marker.failed.load(Relaxed) {
+            Self::start(settings, marker);
+        }
+        Self::started()
+    }
+
+    /// The same, but only if something has been recorded.
+    pub fn started() -> Option<&'static Self> {
+        // SAFETY: the pointer is null or a leaked box.
+        unsafe { ForkMarker::get()?.process.load(Acquire).as_ref() }
+    }
+
+    /// False in a forked child.
+    #[inline(always)]
+    pub fn is_current(&self) -> bool {
+        std::ptr::eq(self.marker.process.load(Relaxed), self)
+    }
+
+    /// Whether calls that begin now are to be recorded.
+    #[inline(always)]
+    pub fn is_capturing(&self) -> bool {
+        self.open_windows.load(Relaxed) > 0 && !self.trace.is_paused()
+    }
+
+    /// Tells the user something, once.
+    pub fn notice(&self, text: impl Into<String>) {
+        let text = text.into();
+        if lock(&self.notices).insert(text.clone(), ()).is_none() {
+            self.trace.define(&Entry::Notice(text));
+        }
+    }
+
+    pub fn describe_api(&self, id: u8, name: &str, functions: &[Signature]) {
+        let functions = functions.iter().map(|function| function.name.into());
+        self.trace.describe_api(id, || Api {
+            id,
+            name: name.into(),
+            functions: functions.collect(),
+        });
+    }
+
+    #[cold]
+    fn start(settings: &'static Settings, marker: &'static ForkMarker) {
+        let _errno = Errno::keep();
+        let trace = match open_trace(settings) {
+            Ok(trace) => Arc::new(trace),
+            Err(error) => {
+                // With no trace to count the loss in, this is the only way not to hide it.
+                if !marker.failed.swap(true, Relaxed) {
+                    let (pid, path) = (std::process::id(), settings.output.display());
+                    let _ = writeln!(
+                        std::io::stderr(),
+                        "gpuprof: process {pid} is not traced: cannot write {path}: {error}"
+                    );
+                }
+                return;
+            }
+        };
+        let process = Self {
+            trace,
+            settings,
+            next_token: AtomicU64::new(NO_TOKEN + 1),
+            open_windows: AtomicI32::new(settings.capture.is_none().into()),
+            marker,
+            notices: empty_map(),
+        };
+        if let Some(process) = install(&marker.process, null_mut(), process) {
+            process.introduce();
+        }
+    }
+
+    fn introduce(&self) {
+        const MAX_VALUE_BYTES: usize = 1024;
+        let named = RANK_VARIABLES.iter().chain(&JOB_VARIABLES).chain(&DEVICE_VARIABLES);
+        let variables = named.filter_map(|&name| {
+            Some((
+                name.into(),
+                bounded_text(std::env::var_os(name)?.as_encoded_bytes(), MAX_VALUE_BYTES),
+            ))
+        });
+        let program = std::env::args_os().next().map(std::path::PathBuf::from).unwrap_or_default();
+        let pid = std::process::id();
+        self.trace.define(&Entry::Process(catalog::Process {
+            id: self.trace.process(),
+            pid,
+            parent_pid: std::os::unix::process::parent_id(),
+            at: self.trace.clock().now(),
+            name: bounded_text(
+                program.file_name().unwrap_or_default().as_encoded_bytes(),
+                MAX_VALUE_BYTES,
+            ),
+            variables: variables.collect(),
+        }));
+        if let Some(started) = start_time() {
+            self.trace.announce(Announcement { pid, started: started as u32 });
+        }
+        watch_exit();
+    }
+}
+
+fn open_trace(settings: &Settings) -> std::io::Result<Trace> {
+    Trace::join(&settings.output, settings.run_id).or_else(|_| {
+        let window = settings.capture.as_ref().map(|capture| format!("--capture {capture}"));
+        let new = NewTrace {
+            run_id: settings.run_id,
+            ring_bytes: settings.ring_bytes,
+            overwrite: settings.overwrite,
+            run: Run::here(std::env::args_os(), window),
+        };
+        new.place(&settings.output).map(|placed| placed.trace)
+    })
+}
+
+/// Field 22 of `stat`. The second, the name, may hold spaces and parentheses.
+fn start_time() -> Option<u64> {
+    let stat = std::fs::read("/proc/self/stat").ok()?;
+    let after_name = str::from_utf8(stat.rsplit(|&byte| byte == b')').next()?).ok()?;
+    after_name.split_whitespace().nth(22 - 3)?.parse().ok()
+}
+
+fn watch_exit() {
+    unsafe extern "C" {
+        fn on_exit(handler: extern "C" fn(i32, *mut c_void), argument: *mut c_void) -> i32;
+    }
+    extern "C" fn exited(status: i32, _: *mut c_void) {
+        if let Some(Process { trace, .. }) = Process::started() {
+            let how = Ending::Exited(status & 0xff);
+            trace.define(&Entry::Ended {
+                pid: std::process::id(),
+                at: trace.calibrate().tick,
+                how,
+            });
+        }
+    }
+    // A forked child inherits the handler along with this flag.
+    static WATCHING: AtomicBool = AtomicBool::new(false);
+    if !WATCHING.swap(true, Relaxed) {
+        // SAFETY: the handler stays mapped, as this library is linked with `-z nodelete`.
+        unsafe { on_exit(exited, null_mut()) };
+    }
+}
+
+impl ForkMarker {
+    fn get() -> Option<&'static Self> {
+        static PAGE: AtomicPtr<ForkMarker> = AtomicPtr::new(null_mut());
+        if PAGE.load(Acquire).is_null() {
+            // The loser of a race leaks one page that it never touches.
+            let _ = PAGE.compare_exchange(null_mut(), Self::map()?, AcqRel, Acquire);
+        }
+        // SAFETY: the page is never unmapped, and zeros are a valid marker.
+        unsafe { PAGE.load(Acquire).as_ref() }
+    }
+
+    fn map() -> Option<*mut Self> {
+        extern "C" fn wipe() {
+            if let Some(marker) = ForkMarker::get() {
+                marker.process.store(null_mut(), Release);
+            }
+        }
+        let (access, flags) =
+            (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
+        // SAFETY: these touch only the new mapping.
+        unsafe {
+            let page = libc::mmap(null_mut(), size_of::<Self>(), access, flags, -1, 0);
+            if page == libc::MAP_FAILED {
+                return None;
+            }
+            // Sandboxes may lack the advice. The handler does the same, but misses raw forks.
+            if libc::madvise(page, size_of::<Self>(), libc::MADV_WIPEONFORK) != 0 {
+                libc::pthread_atfork(None, None, Some(wipe));
+            }
+            Some(page.cast())
+        }
+    }
+}
+
+/// Leaks `value` into `slot` and returns it, unless another thread has replaced `seen` first.
+fn install<T>(slot: &AtomicPtr<T>, seen: *mut T, value: T) -> Option<&'static T> {
+    let value = Box::into_raw(Box::new(value));
+    // SAFETY: the box is either leaked for good, or freed without ever having been shared.
+    unsafe {
+        match slot.compare_exchange(seen, value, AcqRel, Acquire) {
+            Ok(_) => Some(&*value),
+            Err(_) => {
+                drop(Box::from_raw(value));
+                None
+            }
+        }
+    }
+}
+
+/// State that a forked child must not inherit, such as locks and the parent's pending work.
+pub struct PerProcess<T: 'static>(AtomicPtr<(&'static Process, T)>, PhantomData<T>);
+
+impl<T: Default> PerProcess<T> {
+    pub const fn new() -> Self {
+        Self(AtomicPtr::new(null_mut()), PhantomData)
+    }
+
+    #[inline]
+    pub fn get(&self, process: &'static Process) -> &'static T {
+        loop {
+            let seen = self.0.load(Acquire);
+            // SAFETY: the pointer is null or a leaked box.
+            match unsafe { seen.as_ref() } {
+                Some((owner, value)) if std::ptr::eq(*owner, process) => return value,
+                _ => self.replace(seen, process),
+            }
+        }
+    }
+
+    #[cold]
+    fn replace(&self, seen: *mut (&'static Process, T), process: &'static Process) {
+        install(&self.0, seen, (process, T::default()));
+    }
+}

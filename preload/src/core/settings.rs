@@ -1,0 +1,61 @@
+//! What the environment asks of us.
+
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+
+use gpuprof_format::settings::{self as variables, Capture};
+
+use super::errno::Errno;
+
+pub struct Settings {
+    pub output: PathBuf,
+    pub run_id: u64,
+    pub all_calls: bool,
+    pub overwrite: bool,
+    pub ring_bytes: Option<u64>,
+    pub capture: Option<Capture>,
+}
+
+/// None if we are not to trace.
+pub fn get() -> Option<&'static Settings> {
+    static SETTINGS: OnceLock<Option<Settings>> = OnceLock::new();
+    SETTINGS.get_or_init(read).as_ref()
+}
+
+/// Reads the environment before the program can change it or its folder. Other libraries'
+/// constructors may run earlier, so nothing relies on this having happened.
+#[used]
+#[unsafe(link_section = ".init_array")]
+static ON_LOAD: extern "C" fn() = {
+    extern "C" fn on_load() {
+        get();
+    }
+    on_load
+};
+
+fn read() -> Option<Settings> {
+    let _errno = Errno::keep();
+    let text = |name| std::env::var(name).ok();
+    let flag = |name| text(name).is_some_and(|value| value == "1");
+    let output = std::path::absolute(std::env::var_os(variables::OUTPUT)?).ok()?;
+    let inherited_run = text(variables::RUN).and_then(|id| u64::from_str_radix(&id, 16).ok());
+    Some(Settings {
+        run_id: inherited_run.unwrap_or_else(|| start_run(&output)),
+        output,
+        all_calls: flag(variables::ALL_CALLS),
+        overwrite: flag(variables::OVERWRITE),
+        ring_bytes: text(variables::RING).and_then(|bytes| bytes.parse().ok()),
+        capture: text(variables::CAPTURE).and_then(|capture| capture.parse().ok()),
+    })
+}
+
+/// Without a launcher, the first process makes its descendants write the same trace.
+fn start_run(output: &Path) -> u64 {
+    let run_id = variables::new_run_id();
+    // SAFETY: a preloaded library gets here before `main`, while there is one thread.
+    unsafe {
+        std::env::set_var(variables::RUN, format!("{run_id:x}"));
+        std::env::set_var(variables::OUTPUT, output);
+    }
+    run_id
+}

@@ -1,0 +1,142 @@
+//! The thread's end of the trace.
+
+use std::cell::{Cell, RefCell};
+use std::ffi::c_void;
+use std::ops::Range;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Mutex, OnceLock};
+
+use gpuprof_format::clock::{Clock, Ticks};
+use gpuprof_format::layout::Class;
+use gpuprof_format::record::{Record, Token};
+use gpuprof_format::ring::Writer;
+
+use super::errno::Errno;
+use super::handles::HandleCache;
+use super::lock;
+use super::process::{PerProcess, Process};
+
+/// Threads take tokens in blocks, so that they do not share a counter on the hot path.
+const TOKEN_BLOCK: u64 = 256;
+
+pub struct Thread {
+    pub process: &'static Process,
+    pub handles: HandleCache,
+    clock: Clock,
+    writer: RefCell<Writer>,
+    tokens: Cell<Range<Token>>,
+}
+
+thread_local! {
+    // Without a destructor, this still works in `atexit` handlers.
+    static CURRENT: Cell<Option<&'static Thread>> = const { Cell::new(None) };
+}
+
+/// The state of a thread that has ended. The next new thread carries on in its chunk, so that
+/// short-lived threads do not cost a chunk each.
+struct Retired(&'static Thread);
+
+// SAFETY: its thread has ended, and only one other takes it over.
+unsafe impl Send for Retired {}
+
+static RETIRED: PerProcess<Mutex<Vec<Retired>>> = PerProcess::new();
+
+impl Thread {
+    /// None if we are not to trace, or cannot.
+    #[inline(always)]
+    pub fn current() -> Option<&'static Self> {
+        Self::started().or_else(Self::start)
+    }
+
+    /// The same, but only if the thread has recorded something.
+    #[inline(always)]
+    pub fn started() -> Option<&'static Self> {
+        CURRENT.get().filter(|thread| thread.process.is_current())
+    }
+
+    /// The thread that is running `exit`, if it has something to collect and may call a driver. One
+    /// that exits from within a call, as a signal handler does, may hold the driver's locks.
+    pub fn for_exit() -> Option<&'static Self> {
+        Process::started()?;
+        Self::current().filter(|thread| thread.write(|writer| writer.is_in_call()) == Some(false))
+    }
+
+    #[cold]
+    fn start() -> Option<&'static Self> {
+        let _errno = Errno::keep();
+        let process = Process::current()?;
+        let retired = lock(RETIRED.get(process)).pop();
+        let thread = retired.map_or_else(|| Self::create(process), |retired| retired.0);
+        let introduction = Record::Thread {
+            tid: rustix::thread::gettid().as_raw_nonzero().get() as u32,
+            name: rustix::thread::name().unwrap_or_default().to_string_lossy().into_owned(),
+        };
+        thread.write(|writer| writer.introduce(introduction));
+        CURRENT.set(Some(thread));
+        retire_at_thread_exit(thread);
+        Some(thread)
+    }
+
+    fn create(process: &'static Process) -> &'static Self {
+        Box::leak(Box::new(Self {
+            process,
+            handles: HandleCache::new(),
+            clock: process.trace.clock(),
+            writer: RefCell::new(Writer::new(process.trace.clone(), Class::Events)),
+            tokens: Cell::default(),
+        }))
+    }
+
+    #[inline(always)]
+    pub fn now(&self) -> Ticks {
+        self.clock.now()
+    }
+
+    /// Lends the writer, which only a signal handler can find in use.
+    #[inline(always)]
+    pub fn write<R>(&self, work: impl FnOnce(&mut Writer) -> R) -> Option<R> {
+        self.writer.try_borrow_mut().ok().map(|mut writer| work(&mut writer))
+    }
+
+    pub fn record(&self, record: &Record) {
+        self.write(|writer| writer.write(record));
+    }
+
+    /// Counts things that could not be recorded; `what` is a plural noun phrase with the cause.
+    pub fn count_lost(&self, what: &str, count: u64) {
+        if count > 0 {
+            self.record(&Record::Lost { what: what.into(), count });
+        }
+    }
+
+    #[inline(always)]
+    pub fn new_token(&self) -> Token {
+        let mut tokens = self.tokens.take();
+        if tokens.is_empty() {
+            let first = self.process.next_token.fetch_add(TOKEN_BLOCK, Relaxed);
+            tokens = first..first + TOKEN_BLOCK;
+        }
+        self.tokens.set(tokens.start + 1..tokens.end);
+        tokens.start
+    }
+}
+
+fn retire_at_thread_exit(thread: &'static Thread) {
+    unsafe extern "C" fn retire(_: *mut c_void) {
+        if let Some(thread) = Thread::started() {
+            CURRENT.set(None);
+            thread.write(Writer::leave);
+            lock(RETIRED.get(thread.process)).push(Retired(thread));
+        }
+    }
+    static KEY: OnceLock<Option<libc::pthread_key_t>> = OnceLock::new();
+    let key = KEY.get_or_init(|| {
+        let mut key = 0;
+        // SAFETY: the destructor stays mapped, as this library is linked with `-z nodelete`.
+        (unsafe { libc::pthread_key_create(&mut key, Some(retire)) } == 0).then_some(key)
+    });
+    if let Some(key) = *key {
+        // SAFETY: the key is valid. Any value but null makes its destructor run.
+        unsafe { libc::pthread_setspecific(key, std::ptr::from_ref(thread).cast()) };
+    }
+}

@@ -1,0 +1,239 @@
+//! Collects the device times of commands from their events, without ever waiting for one.
+//!
+//! Events are looked at after the program's own waits, every so many commands, and on a timer.
+
+use std::cell::Cell;
+use std::collections::VecDeque;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::{Mutex, MutexGuard, Once};
+
+use gpuprof_bindings::opencl::Function::{
+    clGetEventInfo, clGetEventProfilingInfo, clReleaseEvent, clRetainEvent,
+};
+use gpuprof_bindings::opencl::*;
+use gpuprof_format::record::{Completion, Record, Token};
+
+use super::driver::Driver;
+use super::queues::{self, Queue};
+use crate::core::background::{self, Ticker};
+use crate::core::lock;
+use crate::core::process::PerProcess;
+use crate::core::thread::Thread;
+use crate::core::thunk::Word;
+
+/// A queue's events are looked at whenever it has had this many more commands.
+const BATCH: usize = 64;
+/// The most unfinished commands that are followed on one queue. The driver needs far more memory
+/// for each than we do.
+const MAX_PENDING: usize = 1 << 22;
+/// On an out-of-order queue, the program's own thread looks past at most this many unfinished
+/// commands at a time. It carries on from there the next time.
+const MAX_MISSES: usize = 2 * BATCH;
+
+/// A command whose end has not been seen.
+#[derive(Clone, Copy)]
+pub struct Pending {
+    pub driver: &'static Driver,
+    pub event: Word,
+    pub token: Token,
+}
+
+/// The pending commands of one queue, to each of which we hold one reference.
+#[derive(Default)]
+pub struct Backlog {
+    /// Never held across a call to the driver, so an enqueue does not wait for a collection.
+    incoming: Mutex<Vec<Pending>>,
+    collecting: Mutex<VecDeque<Pending>>,
+    count: AtomicUsize,
+    /// Whether commands have been outlasting the calls that enqueue them.
+    lagging: AtomicBool,
+}
+
+/// How hard a collection tries.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Effort {
+    /// It gives way if another thread is collecting.
+    IfFree,
+    /// It takes its turn, since the program has waited for something.
+    AfterWait,
+    /// It takes its turn and looks at everything.
+    Thorough,
+}
+
+static TICKER: PerProcess<Ticker> = PerProcess::new();
+
+thread_local! {
+    /// Releasing an event can run a callback of the program, which must not start a collection.
+    static COLLECTING: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Sees to it that the command's end is recorded. Unless the event is `ours`, it is the program's.
+///
+/// # Safety
+/// The event is live.
+#[inline(always)]
+pub unsafe fn follow(thread: &'static Thread, queue: &'static Queue, command: Pending, ours: bool) {
+    let backlog = queue.backlog.get(thread.process);
+    // SAFETY: the caller's promise.
+    unsafe {
+        // Some devices run a command within the call. They then need no list, lock or thread.
+        if !backlog.lagging.load(Relaxed) && record_if_ended(thread, command, || {}) {
+            if ours {
+                command.driver.call(clReleaseEvent, [command.event]);
+            }
+            return;
+        }
+        if !ours {
+            command.driver.call(clRetainEvent, [command.event]);
+        }
+    }
+    backlog.add(thread, queue, command);
+}
+
+/// `prepare` runs just before a record is written.
+#[inline(always)]
+unsafe fn record_if_ended(thread: &Thread, command: Pending, prepare: impl FnOnce()) -> bool {
+    let Pending { driver, event, token } = command;
+    // SAFETY: the event is live, and these properties have these types.
+    let (status, time) = unsafe {
+        let status = driver.info::<i32>(clGetEventInfo, event, CL_EVENT_COMMAND_EXECUTION_STATUS);
+        (status, |which| driver.info::<u64>(clGetEventProfilingInfo, event, which))
+    };
+    if status.is_some_and(|status| status > CL_COMPLETE) {
+        return false;
+    }
+    prepare();
+    if status.is_some_and(|status| status < CL_COMPLETE) {
+        thread.record(&Record::Failed(token));
+    } else if let Some(queued) = time(CL_PROFILING_COMMAND_QUEUED)
+        && let Some(submitted) = time(CL_PROFILING_COMMAND_SUBMIT)
+        && let Some(start) = time(CL_PROFILING_COMMAND_START)
+        && let Some(end) = time(CL_PROFILING_COMMAND_END)
+    {
+        thread
+            .write(|writer| writer.completion(Completion { token, queued, submitted, start, end }));
+    } else {
+        thread.record(&Record::Untimed(token));
+        thread.count_lost("device times that the OpenCL driver withheld", 1);
+    }
+    true
+}
+
+impl Backlog {
+    #[inline(never)]
+    fn add(&self, thread: &'static Thread, queue: &'static Queue, command: Pending) {
+        if self.count.fetch_add(1, SeqCst) >= MAX_PENDING {
+            return self.abandon(thread, queue, command);
+        }
+        let waiting = {
+            let mut incoming = lock(&self.incoming);
+            incoming.push(command);
+            incoming.len()
+        };
+        self.lagging.store(true, Relaxed);
+        if waiting % BATCH == 0 {
+            collect(thread, queue, Effort::IfFree);
+            self.lagging.store(self.count.load(Relaxed) > 0, Relaxed);
+        }
+        static AT_EXIT: Once = Once::new();
+        AT_EXIT.call_once(|| background::at_exit(collect_at_exit));
+        TICKER.get(thread.process).wake(collect_on_timer);
+    }
+
+    #[cold]
+    fn abandon(&self, thread: &'static Thread, queue: &'static Queue, command: Pending) {
+        self.count.fetch_sub(1, SeqCst);
+        thread.record(&Record::Untimed(command.token));
+        thread.count_lost("device times of commands behind four million unfinished ones", 1);
+        // SAFETY: we hold this reference.
+        unsafe { command.driver.call(clReleaseEvent, [command.event]) };
+        collect(thread, queue, Effort::IfFree);
+    }
+
+    /// All pending commands, oldest first. None can be released while the result is held.
+    fn take_turn(&self, effort: Effort) -> Option<MutexGuard<'_, VecDeque<Pending>>> {
+        if self.count.load(SeqCst) == 0 || COLLECTING.get() {
+            return None;
+        }
+        let mut pending = match effort {
+            Effort::IfFree => self.collecting.try_lock().ok()?,
+            Effort::AfterWait | Effort::Thorough => lock(&self.collecting),
+        };
+        pending.extend(lock(&self.incoming).drain(..));
+        Some(pending)
+    }
+}
+
+/// Records the commands of a queue that have ended.
+pub fn collect(thread: &Thread, queue: &Queue, effort: Effort) {
+    let backlog = queue.backlog.get(thread.process);
+    let Some(mut pending) = backlog.take_turn(effort) else { return };
+    COLLECTING.set(true);
+    let (in_order, before) = (!queue.out_of_order.load(Relaxed), pending.len());
+    let (mut misses, mut stamped) = (0, false);
+    for _ in 0..before {
+        let Some(&command) = pending.front() else { break };
+        // The reader orders records by time, and these must follow other threads' launches.
+        let stamp = || {
+            if !std::mem::replace(&mut stamped, true) {
+                thread.record(&Record::Now(thread.now()));
+            }
+        };
+        // SAFETY: we hold a reference to the event, and give it up only here.
+        if unsafe { record_if_ended(thread, command, stamp) } {
+            pending.pop_front();
+            // SAFETY: as above.
+            unsafe { command.driver.call(clReleaseEvent, [command.event]) };
+        } else if in_order || (misses == MAX_MISSES && effort != Effort::Thorough) {
+            break;
+        } else {
+            misses += 1;
+            pending.rotate_left(1);
+        }
+    }
+    backlog.count.fetch_sub(before - pending.len(), SeqCst);
+    COLLECTING.set(false);
+}
+
+pub fn collect_all(thread: &Thread, effort: Effort) {
+    queues::all().for_each(|queue| collect(thread, queue, effort));
+}
+
+/// Collects what a wait on `queue` has shown to be over.
+pub fn collect_after_wait(thread: &Thread, queue: &Queue) {
+    if queue.has_dependencies.load(Relaxed) {
+        collect_all(thread, Effort::AfterWait);
+    } else {
+        collect(thread, queue, Effort::AfterWait);
+    }
+}
+
+/// Runs `work`, telling it whether we hold a reference to `event`. That cannot change meanwhile.
+pub fn with_holding<R>(
+    thread: &Thread,
+    queue: &Queue,
+    event: Word,
+    work: impl FnOnce(bool) -> R,
+) -> R {
+    let pending = queue.backlog.get(thread.process).take_turn(Effort::Thorough);
+    work(
+        pending
+            .as_ref()
+            .is_some_and(|pending| pending.iter().any(|command| command.event == event)),
+    )
+}
+
+fn collect_on_timer(thread: &'static Thread) -> bool {
+    let has_pending = |queue: &Queue| queue.backlog.get(thread.process).count.load(SeqCst) > 0;
+    let was_busy = queues::all().any(has_pending);
+    collect_all(thread, Effort::Thorough);
+    was_busy
+}
+
+extern "C" fn collect_at_exit() {
+    if let Some(thread) = Thread::for_exit() {
+        TICKER.get(thread.process).stop();
+        collect_all(thread, Effort::Thorough);
+    }
+}

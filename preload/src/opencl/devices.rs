@@ -1,0 +1,110 @@
+//! Describes each device to the catalog when the program first uses it.
+
+use std::sync::Mutex;
+
+use gpuprof_bindings::opencl::Function::{
+    clGetContextInfo, clGetDeviceIDs, clGetDeviceInfo, clGetPlatformInfo,
+};
+use gpuprof_bindings::opencl::*;
+use gpuprof_format::catalog::{Device, DeviceKind, Entry};
+
+use super::driver::Driver;
+use crate::core::process::Process;
+use crate::core::thunk::Word;
+use crate::core::{Map, empty_map, lock};
+
+static IDS: Mutex<Map<Word, u32>> = empty_map();
+
+/// The catalog's id for a device. A sub-device counts as the device that it is part of.
+///
+/// # Safety
+/// `device` is a live device of `driver`.
+pub unsafe fn id_of(process: &Process, driver: &Driver, mut device: Word) -> u32 {
+    if let Some(&id) = lock(&IDS).get(&device) {
+        return id;
+    }
+    // SAFETY: the caller's promise, and a live device's parent is live.
+    unsafe {
+        while let Some(parent @ Word(1..)) =
+            driver.info(clGetDeviceInfo, device, CL_DEVICE_PARENT_DEVICE)
+        {
+            device = parent;
+        }
+        let described = describe(driver, device);
+        *lock(&IDS).entry(device).or_insert_with(|| {
+            let id = process.trace.new_id();
+            process.trace.define(&Entry::Device(Device { id, ..described }));
+            id
+        })
+    }
+}
+
+/// The device of a context that has only one.
+///
+/// # Safety
+/// `context` is a live context of `driver`.
+pub unsafe fn of_context(process: &Process, driver: &Driver, context: Word) -> Option<u32> {
+    // SAFETY: the caller's promise, and a live context's devices are live.
+    unsafe {
+        let devices: Vec<Word> = driver.info_list(clGetContextInfo, context, CL_CONTEXT_DEVICES);
+        let mut ids = devices.into_iter().map(|device| id_of(process, driver, device));
+        ids.next().filter(|&first| ids.all(|id| id == first))
+    }
+}
+
+unsafe fn describe(driver: &Driver, device: Word) -> Device {
+    // SAFETY: the device is live, and each property has the type that the specification gives it.
+    unsafe {
+        let text = |property| driver.info_text(clGetDeviceInfo, device, property);
+        let (name, extensions) = (text(CL_DEVICE_NAME), text(CL_DEVICE_EXTENSIONS));
+        // Some drivers print an error when asked for what they lack.
+        let has = |wanted| extensions.split(' ').any(|extension| extension == wanted);
+        let uuid = has("cl_khr_device_uuid")
+            .then(|| driver.info(clGetDeviceInfo, device, CL_DEVICE_UUID_KHR));
+        let bus = has("cl_khr_pci_bus_info")
+            .then(|| driver.info(clGetDeviceInfo, device, CL_DEVICE_PCI_BUS_INFO_KHR));
+        let bus = bus.flatten().map(|[domain, bus, slot, function]: [u32; 4]| {
+            format!("{domain:04x}:{bus:02x}:{slot:02x}.{function:x}")
+        });
+        let kind = match driver.info::<u64>(clGetDeviceInfo, device, CL_DEVICE_TYPE).unwrap_or(0) {
+            kind if kind & CL_DEVICE_TYPE_GPU != 0 => DeviceKind::Gpu,
+            kind if kind & CL_DEVICE_TYPE_CPU != 0 => DeviceKind::Cpu,
+            _ => DeviceKind::Accelerator,
+        };
+        // CPU drivers give all their devices one UUID, or none.
+        let uuid = uuid.flatten().filter(|&uuid| uuid != [0; 16] && kind != DeviceKind::Cpu);
+        Device {
+            id: 0,
+            identity: uuid
+                .map(Device::identity_of)
+                .or(bus.clone())
+                .unwrap_or_else(|| place_in_platform(driver, device, &name)),
+            kind,
+            name,
+            vendor: text(CL_DEVICE_VENDOR),
+            bus,
+            node: None,
+            memory_bytes: driver.info(clGetDeviceInfo, device, CL_DEVICE_GLOBAL_MEM_SIZE),
+        }
+    }
+}
+
+/// Tells a device by its platform, its name and how many of that name come before it.
+unsafe fn place_in_platform(driver: &Driver, device: Word, name: &str) -> String {
+    let mut devices = [Word::NULL; 256];
+    // SAFETY: the device is live, and the driver lists no more devices than there is room for.
+    unsafe {
+        let platform: Word =
+            driver.info(clGetDeviceInfo, device, CL_DEVICE_PLATFORM).unwrap_or_default();
+        let (all, room) = (Word(CL_DEVICE_TYPE_ALL as usize), Word(devices.len()));
+        driver.call(clGetDeviceIDs, [platform, all, room, (&mut devices).into(), Word::NULL]);
+        let earlier = devices.into_iter().take_while(|&other| other != device && !other.is_null());
+        let twins = earlier
+            .filter(|&other| driver.info_text(clGetDeviceInfo, other, CL_DEVICE_NAME) == name);
+        format!(
+            "{}/{name}/{}",
+            driver.info_text(clGetPlatformInfo, platform, CL_PLATFORM_NAME),
+            twins.count()
+        )
+    }
+}

@@ -1,0 +1,142 @@
+//! The calls that put a command in a queue, and those that wait for commands.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use gpuprof_format::record::{Direction, Kernel, NO_TOKEN, Shape, Transfer, Work};
+
+use super::call::ClCall;
+use super::completions::{self, Effort, Pending};
+use super::queues;
+use crate::core::names;
+use crate::core::thunk::Word;
+
+pub const NOT_BLOCKING: Word = Word(0);
+
+/// Forwards and records a command. `describe` gets the call's result, and only if it succeeded.
+///
+/// # Safety
+/// The call takes a queue first, and ends with a wait list's length, the list, a place for an
+/// event and, if it returns an object, a place for the status.
+#[inline(always)]
+pub unsafe fn command<const N: usize>(
+    call: &mut ClCall<N>,
+    blocking: Word,
+    describe: impl FnOnce(&ClCall<N>, Word) -> Work,
+) -> Word {
+    let event_position = usize::from(call.returns_object());
+    let from_end = |behind| call.arguments.iter().nth_back(behind).copied().unwrap_or_default();
+    let (handle, waits, given_place) =
+        (from_end(N - 1), from_end(event_position + 2).u32(), from_end(event_position));
+    let mut own_event = Word::NULL;
+    let ours = given_place.is_null();
+    let event_place = if ours && call.captured { (&mut own_event).into() } else { given_place };
+    call.replace_argument(event_position, event_place);
+
+    let outcome = call.run();
+    if !outcome.succeeded() {
+        call.record(outcome.status);
+        return outcome.value;
+    }
+    // SAFETY: the call succeeded, so the queue is live and the event is stored.
+    let (queue, event) = unsafe {
+        (queues::find_live(call.thread, call.driver, handle), event_place.read::<Word>())
+    };
+    if waits > 0 {
+        queue.has_dependencies.store(true, Relaxed);
+    }
+    let work = describe(call, outcome.value);
+    if call.captured {
+        let event = event.filter(|event| !event.is_null());
+        let token = event.map_or(NO_TOKEN, |_| call.thread.new_token());
+        let (device, id) = (queue.device.load(Relaxed), queue.id.load(Relaxed));
+        call.record_launch(&Shape { function: call.function, device, queue: id, work }, token);
+        if let Some(event) = event {
+            // SAFETY: the driver has just returned the event.
+            unsafe {
+                completions::follow(
+                    call.thread,
+                    queue,
+                    Pending { driver: call.driver, event, token },
+                    ours,
+                )
+            };
+        }
+    }
+    if blocking.u32() != 0 {
+        completions::collect_after_wait(call.thread, queue);
+    }
+    outcome.value
+}
+
+/// # Safety
+/// See [`command`].
+pub unsafe fn transfer<const N: usize>(
+    call: &mut ClCall<N>,
+    blocking: Word,
+    direction: Direction,
+    bytes: impl FnOnce(&ClCall<N>, Word) -> Option<u64>,
+) -> Word {
+    // SAFETY: the caller's promise.
+    unsafe {
+        command(call, blocking, |call, result| {
+            Work::Transfer(Transfer::new(direction, bytes(call, result)))
+        })
+    }
+}
+
+/// For `clEnqueueCommandBufferKHR`. Its event does not span its kernels, so it gets no times.
+///
+/// # Safety
+/// The arguments are those of that function.
+pub unsafe fn command_buffer(call: &mut ClCall<6>, count: Word, list: Word) -> Word {
+    let outcome = call.run();
+    if !outcome.succeeded() {
+        call.record(outcome.status);
+        return outcome.value;
+    }
+    let process = call.thread.process;
+    process.notice("OpenCL gives no times for the kernels in a command buffer, so each one that ran is one untimed <command buffer>.");
+    // SAFETY: the call succeeded, so the list is null or has that many queues.
+    let queue = unsafe { list.slice::<Word>(count.u32() as usize) }
+        .first()
+        .and_then(|&handle| queues::find(call.thread, handle));
+    let (device, queue) =
+        queue.map_or((0, 0), |queue| (queue.device.load(Relaxed), queue.id.load(Relaxed)));
+    let work = Work::Kernel(Kernel {
+        name: names::id_of(process, b"<command buffer>"),
+        ..Kernel::default()
+    });
+    call.record_launch(&Shape { function: call.function, device, queue, work }, NO_TOKEN);
+    outcome.value
+}
+
+/// For commands that move no data of their own, such as barriers, but may wait for other queues.
+pub fn ordering<const N: usize>(call: &mut ClCall<N>, handle: Word) -> Word {
+    if let Some(queue) = queues::find(call.thread, handle) {
+        queue.has_dependencies.store(true, Relaxed);
+    }
+    call.run_minor().value
+}
+
+pub fn finish(call: &mut ClCall<1>, handle: Word) -> Word {
+    let outcome = call.run_and_record();
+    if let Some(queue) = queues::find(call.thread, handle) {
+        completions::collect_after_wait(call.thread, queue);
+    }
+    outcome.value
+}
+
+pub fn wait_for_events(call: &mut ClCall<2>) -> Word {
+    let outcome = call.run_and_record();
+    completions::collect_all(call.thread, Effort::AfterWait);
+    outcome.value
+}
+
+/// For releasing a queue or a context, which our events would otherwise keep alive.
+pub fn release_owner(call: &mut ClCall<1>) -> Word {
+    completions::collect_all(call.thread, Effort::AfterWait);
+    let outcome = call.run_minor();
+    // Some drivers finish a queue's commands when it is released.
+    completions::collect_all(call.thread, Effort::AfterWait);
+    outcome.value
+}

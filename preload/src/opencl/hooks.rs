@@ -1,0 +1,213 @@
+//! What runs in place of each OpenCL function.
+
+use gpuprof_bindings::opencl::*;
+use gpuprof_format::record::Direction::{
+    DeviceToDevice, DeviceToHost, Fill, HostToDevice, Map, Unmap,
+};
+use gpuprof_format::record::MemoryKind;
+
+use super::call::ClCall;
+use super::driver::ROUTES;
+use super::enqueue::{self, NOT_BLOCKING, command, transfer};
+use super::memory::{self, image_bytes, region_size};
+use super::{install, kernels, queries, queues};
+use crate::core::names;
+use crate::core::thunk::{Hook, Thunk, Word};
+
+/// Each entry is `functions => |call, arguments| body`, and gives each function a thunk per route.
+macro_rules! hooks {
+    ($table:ident { $($($name:ident)|+ => |$call:ident, $arguments:pat_param| $body:expr;)* }) => {
+        fn $table(function: Function) -> Option<[*const (); ROUTES]> {
+            match function {
+                $($(Function::$name => {
+                    const N: usize = Function::$name.signature().arity;
+                    struct This;
+                    impl Hook<N> for This {
+                        #[inline(never)]
+                        #[allow(unused_unsafe)]
+                        unsafe fn run(route: usize, arguments: [Word; N]) -> Word {
+                            let $arguments = arguments;
+                            // SAFETY: the arguments are the function's, named as in its header,
+                            // and bodies follow a pointer only where the driver does or has.
+                            unsafe { ClCall::intercept(route, Function::$name, arguments, |$call| $body) }
+                        }
+                    }
+                    Some(thunks!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15))
+                })+)*
+                _ => None,
+            }
+        }
+    };
+}
+
+macro_rules! thunks {
+    ($($route:literal)*) => { [$(Thunk::<N>::entry::<This, $route> as *const ()),*] };
+}
+
+/// The hook for a function on a route, if it is to have one.
+pub fn address(function: Function, route: usize, all_calls: bool) -> Option<usize> {
+    let thunks = essential(function).or_else(|| optional(function).filter(|_| all_calls))?;
+    thunks.get(route).map(|&thunk| thunk as usize)
+}
+
+pub fn is_hook(function: Function, address: usize) -> bool {
+    essential(function)
+        .or_else(|| optional(function))
+        .is_some_and(|thunks| thunks.contains(&(address as *const ())))
+}
+
+hooks!(essential {
+    clGetExtensionFunctionAddress => |call, [name]| {
+        install::wrap_named(call.driver, name.text(), call.forward_untimed())
+    };
+    clIcdGetFunctionAddressForPlatformKHR => |call, [_, name]| {
+        install::wrap_named(call.driver, name.text(), call.forward_untimed())
+    };
+    clGetExtensionFunctionAddressForPlatform => |call, [_, name]| {
+        install::wrap_named(call.driver, name.text(), call.run_minor().value)
+    };
+    clIcdGetPlatformIDsKHR => |call, [room, platforms, count]| install::list_platforms(call, room, platforms, count);
+
+    clCreateCommandQueue => |call, [_, _, flags, _]| queues::create(call, flags);
+    clCreateCommandQueueWithProperties | clCreateCommandQueueWithPropertiesKHR => |call, [_, _, list, _]| {
+        queues::create_from_list(call, list)
+    };
+    clSetCommandQueueProperty => |call, arguments| queues::set_property(call, arguments);
+    clReleaseCommandQueue | clReleaseContext => |call, _| enqueue::release_owner(call);
+    clCreateKernel | clCloneKernel => |call, _| kernels::create(call);
+    clCreateKernelsInProgram => |call, [_, _, list, count]| kernels::create_all(call, list, count);
+    clBuildProgram | clCompileProgram | clLinkProgram => |call, _| call.run_and_record().value;
+
+    clGetCommandQueueInfo => |call, arguments| queries::queue_info(call, arguments);
+    clGetEventInfo => |call, arguments| queries::event_info(call, arguments);
+    clGetEventProfilingInfo => |call, arguments| queries::profiling_info(call, arguments);
+    clGetContextInfo => |call, _| queries::object_info(call, CL_CONTEXT_REFERENCE_COUNT);
+    clGetMemObjectInfo => |call, _| queries::object_info(call, CL_MEM_REFERENCE_COUNT);
+    clGetProgramInfo => |call, _| queries::object_info(call, CL_PROGRAM_REFERENCE_COUNT);
+    clGetKernelInfo => |call, _| queries::object_info(call, CL_KERNEL_REFERENCE_COUNT);
+
+    clFinish => |call, [queue]| enqueue::finish(call, queue);
+    clWaitForEvents => |call, _| enqueue::wait_for_events(call);
+    clEnqueueWaitForEvents | clEnqueueMarkerWithWaitList | clEnqueueBarrierWithWaitList => |call, [queue, ..]| {
+        enqueue::ordering(call, queue)
+    };
+
+    clEnqueueNDRangeKernel => |call, [_, kernel, dimensions, _, global, local, ..]| {
+        call.kernel = kernels::name_of(call.thread, kernel);
+        command(call, NOT_BLOCKING, |call, _| kernels::nd_range(call.kernel, dimensions, global, local))
+    };
+    clEnqueueTask => |call, [_, kernel, ..]| {
+        call.kernel = kernels::name_of(call.thread, kernel);
+        command(call, NOT_BLOCKING, |call, _| kernels::single_item(call.kernel))
+    };
+    clEnqueueNativeKernel => |call, _| {
+        call.kernel = names::id_of(call.thread.process, b"<native kernel>");
+        command(call, NOT_BLOCKING, |call, _| kernels::single_item(call.kernel))
+    };
+    clEnqueueCommandBufferKHR => |call, [count, list, ..]| enqueue::command_buffer(call, count, list);
+
+    clEnqueueReadBuffer => |call, [_, _, blocking, _, size, ..]| {
+        transfer(call, blocking, DeviceToHost, |_, _| Some(size.u64()))
+    };
+    clEnqueueWriteBuffer => |call, [_, _, blocking, _, size, ..]| {
+        transfer(call, blocking, HostToDevice, |_, _| Some(size.u64()))
+    };
+    clEnqueueCopyBuffer => |call, [.., size, _, _, _]| {
+        transfer(call, NOT_BLOCKING, DeviceToDevice, |_, _| Some(size.u64()))
+    };
+    clEnqueueFillBuffer | clEnqueueSVMMemFill | clEnqueueMemFillINTEL | clEnqueueMemsetINTEL => |call, [.., size, _, _, _]| {
+        transfer(call, NOT_BLOCKING, Fill, |_, _| Some(size.u64()))
+    };
+    clEnqueueReadBufferRect => |call, [_, _, blocking, _, _, region, ..]| {
+        transfer(call, blocking, DeviceToHost, |_, _| region_size(region))
+    };
+    clEnqueueWriteBufferRect => |call, [_, _, blocking, _, _, region, ..]| {
+        transfer(call, blocking, HostToDevice, |_, _| region_size(region))
+    };
+    clEnqueueCopyBufferRect => |call, [_, _, _, _, _, region, ..]| {
+        transfer(call, NOT_BLOCKING, DeviceToDevice, |_, _| region_size(region))
+    };
+    clEnqueueReadImage => |call, [_, image, blocking, _, region, ..]| {
+        transfer(call, blocking, DeviceToHost, |call, _| image_bytes(call, image, region))
+    };
+    clEnqueueWriteImage => |call, [_, image, blocking, _, region, ..]| {
+        transfer(call, blocking, HostToDevice, |call, _| image_bytes(call, image, region))
+    };
+    clEnqueueCopyImage | clEnqueueCopyBufferToImage => |call, [_, _, image, _, _, region, ..]| {
+        transfer(call, NOT_BLOCKING, DeviceToDevice, |call, _| image_bytes(call, image, region))
+    };
+    clEnqueueCopyImageToBuffer => |call, [_, image, _, _, region, ..]| {
+        transfer(call, NOT_BLOCKING, DeviceToDevice, |call, _| image_bytes(call, image, region))
+    };
+    clEnqueueFillImage => |call, [_, image, _, _, region, ..]| {
+        transfer(call, NOT_BLOCKING, Fill, |call, _| image_bytes(call, image, region))
+    };
+    clEnqueueSVMMemcpy | clEnqueueMemcpyINTEL => |call, [_, blocking, destination, source, size, ..]| {
+        command(call, blocking, |_, _| memory::pointer_copy(destination, source, size))
+    };
+
+    clEnqueueMapBuffer => |call, [_, buffer, blocking, _, _, size, ..]| {
+        transfer(call, blocking, Map, |_, address| memory::mapped(buffer, address, Some(size.u64())))
+    };
+    clEnqueueMapImage => |call, [_, image, blocking, _, _, region, ..]| {
+        transfer(call, blocking, Map, |call, address| memory::mapped(image, address, image_bytes(call, image, region)))
+    };
+    clEnqueueSVMMap => |call, [_, blocking, _, address, size, ..]| {
+        transfer(call, blocking, Map, |_, _| memory::mapped(Word::NULL, address, Some(size.u64())))
+    };
+    clEnqueueUnmapMemObject => |call, [_, object, address, ..]| {
+        transfer(call, NOT_BLOCKING, Unmap, |_, _| memory::unmapped(object, address))
+    };
+    clEnqueueSVMUnmap => |call, [_, address, ..]| {
+        transfer(call, NOT_BLOCKING, Unmap, |_, _| memory::unmapped(Word::NULL, address))
+    };
+    clEnqueueMigrateMemObjects | clEnqueueSVMMigrateMem => |call, _| call.run_and_record().value;
+
+    clCreateBuffer | clCreateBufferWithProperties | clCreateBufferWithPropertiesINTEL | clCreateSubBuffer
+    | clCreateImage | clCreateImageWithProperties | clCreateImage2D | clCreateImage3D | clCreatePipe
+        => |call, _| memory::create(call);
+    clRetainMemObject => |call, [object]| memory::retain(call, object);
+    clReleaseMemObject => |call, [object]| memory::release(call, object);
+    clSVMAlloc => |call, [context, _, size, _]| {
+        memory::allocate(call, context, Word::NULL, size, MemoryKind::Managed)
+    };
+    clHostMemAllocINTEL => |call, [context, _, size, _, _]| {
+        memory::allocate(call, context, Word::NULL, size, MemoryKind::Pinned)
+    };
+    clDeviceMemAllocINTEL => |call, [context, device, _, size, _, _]| {
+        memory::allocate(call, context, device, size, MemoryKind::Device)
+    };
+    clSharedMemAllocINTEL => |call, [context, device, _, size, _, _]| {
+        memory::allocate(call, context, device, size, MemoryKind::Managed)
+    };
+    clSVMFree | clMemFreeINTEL | clMemBlockingFreeINTEL => |call, [_, pointer]| memory::free(call, &[pointer]);
+    clEnqueueSVMFree => |call, [_, count, pointers, callback, ..]| {
+        // With a callback, freeing is left to the program.
+        memory::free(call, if callback.is_null() { pointers.slice(count.u32() as usize) } else { &[] })
+    };
+});
+
+hooks!(optional {
+    clGetPlatformInfo | clGetDeviceIDs | clGetDeviceInfo | clCreateContext
+    | clCreateContextFromType | clRetainContext | clRetainCommandQueue
+    | clGetSupportedImageFormats | clGetImageInfo | clCreateSampler | clRetainSampler
+    | clReleaseSampler | clGetSamplerInfo | clCreateProgramWithSource | clCreateProgramWithBinary
+    | clRetainProgram | clReleaseProgram | clGetProgramBuildInfo | clRetainKernel
+    | clReleaseKernel | clSetKernelArg | clGetKernelWorkGroupInfo | clRetainEvent | clReleaseEvent
+    | clFlush | clEnqueueMarker | clEnqueueBarrier | clCreateFromGLBuffer
+    | clCreateFromGLTexture2D | clCreateFromGLTexture3D | clCreateFromGLRenderbuffer
+    | clGetGLObjectInfo | clGetGLTextureInfo | clEnqueueAcquireGLObjects
+    | clEnqueueReleaseGLObjects | clGetGLContextInfoKHR | clSetEventCallback
+    | clSetMemObjectDestructorCallback | clCreateUserEvent | clSetUserEventStatus
+    | clCreateSubDevicesEXT | clRetainDeviceEXT | clReleaseDeviceEXT | clCreateEventFromGLsyncKHR
+    | clCreateSubDevices | clRetainDevice | clReleaseDevice | clCreateProgramWithBuiltInKernels
+    | clUnloadPlatformCompiler | clGetKernelArgInfo | clCreateFromGLTexture
+    | clCreateFromEGLImageKHR | clEnqueueAcquireEGLObjectsKHR | clEnqueueReleaseEGLObjectsKHR
+    | clCreateEventFromEGLSyncKHR | clGetPipeInfo | clCreateSamplerWithProperties
+    | clSetKernelArgSVMPointer | clSetKernelExecInfo | clGetKernelSubGroupInfoKHR
+    | clCreateProgramWithIL | clGetDeviceAndHostTimer | clGetHostTimer | clGetKernelSubGroupInfo
+    | clSetDefaultDeviceCommandQueue | clSetProgramReleaseCallback
+    | clSetProgramSpecializationConstant | clSetContextDestructorCallback
+    | clSetKernelArgMemPointerINTEL
+        => |call, _| call.run_and_record().value;
+});

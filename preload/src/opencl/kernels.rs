@@ -1,0 +1,85 @@
+//! The names of kernel objects, and the shapes of their launches.
+
+use std::sync::Mutex;
+
+use gpuprof_bindings::opencl::{CL_KERNEL_FUNCTION_NAME, Function};
+use gpuprof_format::record::{Kernel, Work};
+
+use super::call::ClCall;
+use crate::core::handles::{self, Kind};
+use crate::core::thread::Thread;
+use crate::core::thunk::Word;
+use crate::core::{Map, empty_map, lock, names};
+
+/// An entry lasts until a new kernel takes its address.
+static NAMES: Mutex<Map<Word, u32>> = empty_map();
+
+/// For the calls that return one new kernel.
+pub fn create<const N: usize>(call: &mut ClCall<N>) -> Word {
+    let outcome = call.run_minor();
+    if outcome.succeeded() {
+        // SAFETY: the driver has just returned it.
+        unsafe { learn(call, outcome.value) };
+    }
+    outcome.value
+}
+
+/// # Safety
+/// The arguments are those of `clCreateKernelsInProgram`.
+pub unsafe fn create_all(call: &mut ClCall<4>, kernels: Word, count: Word) -> Word {
+    let mut own_count = 0_u32;
+    let count = if count.is_null() && !kernels.is_null() { (&mut own_count).into() } else { count };
+    call.replace_argument(0, count);
+    let outcome = call.run_minor();
+    if outcome.succeeded() {
+        // SAFETY: the driver has just stored the count and, if asked to, as many kernels.
+        unsafe {
+            let count = count.read::<u32>().unwrap_or(0) as usize;
+            kernels.slice(count).iter().for_each(|&kernel| learn(call, kernel));
+        }
+    }
+    outcome.value
+}
+
+unsafe fn learn<const N: usize>(call: &ClCall<N>, kernel: Word) {
+    // SAFETY: the kernel is live.
+    let name = unsafe {
+        call.driver.info_text(Function::clGetKernelInfo, kernel, CL_KERNEL_FUNCTION_NAME)
+    };
+    let name = names::id_of(call.thread.process, name.as_bytes());
+    if lock(&NAMES).insert(kernel, name).is_some_and(|before| before != name) {
+        handles::forget_all();
+    }
+}
+
+/// The id of a kernel's name, or 0. The handle need not be valid.
+#[inline(always)]
+pub fn name_of(thread: &Thread, kernel: Word) -> u32 {
+    thread
+        .handles
+        .get(Kind::Kernel, kernel, || lock(&NAMES).get(&kernel).map(|&name| name.into()))
+        .unwrap_or(0) as u32
+}
+
+/// # Safety
+/// The arguments are those of a successful `clEnqueueNDRangeKernel`.
+#[inline(always)]
+pub unsafe fn nd_range(name: u32, dimensions: Word, global: Word, local: Word) -> Work {
+    let sizes = |list: Word| {
+        // SAFETY: each list is null or has one size per dimension.
+        let list = unsafe { list.slice::<u64>(dimensions.u32() as usize) };
+        // Sizes that the program leaves to the driver are unknown.
+        let unused = u64::from(!list.is_empty());
+        [0, 1, 2].map(|axis| list.get(axis).copied().unwrap_or(unused))
+    };
+    Work::Kernel(Kernel {
+        name,
+        global: sizes(global),
+        block: sizes(local).map(|size| size as u32),
+        ..Kernel::default()
+    })
+}
+
+pub fn single_item(name: u32) -> Work {
+    Work::Kernel(Kernel { name, global: [1; 3], block: [1; 3], ..Kernel::default() })
+}

@@ -1,0 +1,194 @@
+//! Memory objects, shared virtual memory and mappings: when they come and go, and their sizes.
+
+use std::collections::BTreeMap;
+use std::sync::Mutex;
+
+use gpuprof_bindings::opencl::Function::{clGetImageInfo, clGetMemObjectInfo};
+use gpuprof_bindings::opencl::*;
+use gpuprof_format::record::{Block, Direction, MemoryKind, Transfer, Work};
+
+use super::call::ClCall;
+use super::devices;
+use crate::core::thunk::Word;
+use crate::core::{Map, empty_map, lock};
+
+struct Object {
+    /// The program's own references, and one for each object that is a view of this one.
+    references: u32,
+    storage: Storage,
+}
+
+enum Storage {
+    Own(Block),
+    ViewOf(Word),
+}
+
+static OBJECTS: Mutex<Map<Word, Object>> = empty_map();
+/// Allocations that have addresses, by address.
+static POINTERS: Mutex<BTreeMap<u64, Block>> = Mutex::new(BTreeMap::new());
+/// The sizes of live mappings by object and address. One address can be mapped several times.
+static MAPPINGS: Mutex<Map<(Word, Word), Vec<u64>>> = empty_map();
+
+/// For the calls that return a new buffer, image or pipe.
+pub fn create<const N: usize>(call: &mut ClCall<N>) -> Word {
+    let outcome = call.run_and_record();
+    if !outcome.succeeded() {
+        return outcome.value;
+    }
+    let (driver, handle) = (call.driver, outcome.value);
+    // SAFETY: the driver has just returned the object, and these properties have these types.
+    let storage = unsafe {
+        match driver.info(clGetMemObjectInfo, handle, CL_MEM_ASSOCIATED_MEMOBJECT) {
+            Some(parent @ Word(1..)) => Storage::ViewOf(parent),
+            _ => Storage::Own(Block {
+                address: handle.u64(),
+                bytes: driver.info(clGetMemObjectInfo, handle, CL_MEM_SIZE).unwrap_or(0),
+                device: call
+                    .arguments
+                    .first()
+                    .and_then(|&context| devices::of_context(call.thread.process, driver, context)),
+                kind: MemoryKind::Device,
+            }),
+        }
+    };
+    match storage {
+        Storage::Own(block) => call.record_allocation(block),
+        Storage::ViewOf(parent) => add_reference(parent),
+    }
+    lock(&OBJECTS).insert(handle, Object { references: 1, storage });
+    handle
+}
+
+fn add_reference(handle: Word) {
+    if let Some(object) = lock(&OBJECTS).get_mut(&handle) {
+        object.references += 1;
+    }
+}
+
+pub fn retain(call: &mut ClCall<1>, handle: Word) -> Word {
+    add_reference(handle);
+    call.run_minor().value
+}
+
+pub fn release(call: &mut ClCall<1>, handle: Word) -> Word {
+    // Counted first: once the driver has freed it, another thread's new object can have its address.
+    let Some(block) = drop_reference(handle) else { return call.run_minor().value };
+    let outcome = call.run_and_record();
+    call.record_free(block);
+    outcome.value
+}
+
+/// Returns the memory that this frees, if any.
+fn drop_reference(mut handle: Word) -> Option<Block> {
+    let mut objects = lock(&OBJECTS);
+    loop {
+        let object = objects.get_mut(&handle)?;
+        object.references -= 1;
+        if object.references > 0 {
+            return None;
+        }
+        match objects.remove(&handle)?.storage {
+            Storage::Own(block) => return Some(block),
+            Storage::ViewOf(parent) => handle = parent,
+        }
+    }
+}
+
+/// For the calls that return a pointer to new memory. `device` may be null.
+///
+/// # Safety
+/// If the call succeeds, `context` and `device` are live.
+pub unsafe fn allocate<const N: usize>(
+    call: &mut ClCall<N>,
+    context: Word,
+    device: Word,
+    bytes: Word,
+    kind: MemoryKind,
+) -> Word {
+    let outcome = call.run_and_record();
+    if outcome.succeeded() {
+        let (process, driver) = (call.thread.process, call.driver);
+        // SAFETY: the caller's promise.
+        let device = unsafe {
+            if device.is_null() {
+                devices::of_context(process, driver, context)
+            } else {
+                Some(devices::id_of(process, driver, device))
+            }
+        };
+        let block = Block { address: outcome.value.u64(), bytes: bytes.u64(), device, kind };
+        lock(&POINTERS).insert(block.address, block);
+        call.record_allocation(block);
+    }
+    outcome.value
+}
+
+/// For the calls that free such pointers.
+pub fn free<const N: usize>(call: &mut ClCall<N>, pointers: &[Word]) -> Word {
+    let blocks: Vec<_> =
+        pointers.iter().filter_map(|pointer| lock(&POINTERS).remove(&pointer.u64())).collect();
+    let outcome = call.run_and_record();
+    for block in blocks {
+        if outcome.succeeded() {
+            call.record_free(block);
+        } else {
+            lock(&POINTERS).insert(block.address, block);
+        }
+    }
+    outcome.value
+}
+
+/// A copy between two addresses, each of which may be the host's.
+pub fn pointer_copy(destination: Word, source: Word, bytes: Word) -> Work {
+    let pointers = lock(&POINTERS);
+    let on_device = |pointer: Word| {
+        let below = pointers.range(..=pointer.u64()).next_back();
+        below.is_some_and(|(_, block)| {
+            pointer.u64() - block.address < block.bytes && block.kind != MemoryKind::Pinned
+        })
+    };
+    Work::Transfer(Transfer::new(
+        Direction::between(on_device(source), on_device(destination)),
+        Some(bytes.u64()),
+    ))
+}
+
+/// # Safety
+/// `region` points to three sizes.
+pub unsafe fn region_size(region: Word) -> Option<u64> {
+    // SAFETY: the caller's promise.
+    unsafe { region.read::<[u64; 3]>() }?.into_iter().try_fold(1, u64::checked_mul)
+}
+
+/// # Safety
+/// `image` is a live image, and `region` points to three sizes.
+pub unsafe fn image_bytes<const N: usize>(
+    call: &ClCall<N>,
+    image: Word,
+    region: Word,
+) -> Option<u64> {
+    // SAFETY: the caller's promise.
+    unsafe {
+        region_size(region)?.checked_mul(call.driver.info(
+            clGetImageInfo,
+            image,
+            CL_IMAGE_ELEMENT_SIZE,
+        )?)
+    }
+}
+
+/// Remembers a mapping's size for its unmapping, and returns it.
+pub fn mapped(object: Word, address: Word, bytes: Option<u64>) -> Option<u64> {
+    bytes.inspect(|&bytes| lock(&MAPPINGS).entry((object, address)).or_default().push(bytes))
+}
+
+/// The size of the mapping that is being undone.
+pub fn unmapped(object: Word, address: Word) -> Option<u64> {
+    let mut mappings = lock(&MAPPINGS);
+    let sizes = mappings.get_mut(&(object, address))?;
+    let bytes = sizes.pop();
+    if sizes.is_empty() {
+        mappings.remove(&(object, address));
+    }
+    bytes
+}

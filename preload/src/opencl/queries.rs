@@ -1,0 +1,121 @@
+//! Gives the program the answers that it would get without us.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use gpuprof_bindings::opencl::*;
+
+use super::call::ClCall;
+use super::completions::{self, Effort};
+use super::queues::{self, Queue};
+use crate::core::lock;
+use crate::core::thunk::Word;
+
+/// Answers a `clGet…Info` call.
+///
+/// # Safety
+/// `value` is null or has `room` bytes, and `size` is null or points to a `size_t`.
+pub unsafe fn answer<T: Copy>(items: &[T], room: usize, value: Word, size: Word) -> i32 {
+    let bytes = size_of_val(items);
+    if !value.is_null() && room < bytes {
+        return CL_INVALID_VALUE;
+    }
+    // SAFETY: the caller's promise.
+    unsafe {
+        if !value.is_null() {
+            std::ptr::copy_nonoverlapping(items.as_ptr().cast::<u8>(), value.0 as *mut u8, bytes);
+        }
+        size.write(bytes);
+    }
+    CL_SUCCESS
+}
+
+/// For objects that an event may hold references to. The events that we still hold after a
+/// collection are unfinished, and the driver would be holding those anyway.
+pub fn object_info(call: &mut ClCall<5>, reference_count: u32) -> Word {
+    let [_, property, ..] = call.arguments;
+    if property.u32() == reference_count {
+        completions::collect_all(call.thread, Effort::Thorough);
+    }
+    call.run_minor().value
+}
+
+/// # Safety
+/// The arguments are those of `clGetCommandQueueInfo`.
+pub unsafe fn queue_info(
+    call: &mut ClCall<5>,
+    [handle, property, room, value, size]: [Word; 5],
+) -> Word {
+    let queue = queues::find(call.thread, handle);
+    let given = queue.filter(|_| property.u32() == CL_QUEUE_PROPERTIES_ARRAY);
+    if let Some(given) = given.and_then(|queue| lock(&queue.given_properties).clone()) {
+        // The driver only says whether it knows the property, since our list may not fit.
+        let mut our_size = 0_usize;
+        call.arguments = [handle, property, Word(0), Word::NULL, (&mut our_size).into()];
+        // SAFETY: the caller's promise.
+        let amend = |_: &_, status| {
+            if status == CL_SUCCESS {
+                unsafe { answer(&given, room.0, value, size) }
+            } else {
+                status
+            }
+        };
+        return call.run_minor_as(amend).value;
+    }
+    let result = object_info(call, CL_QUEUE_REFERENCE_COUNT);
+    if let Some(queue) =
+        queue.filter(|_| result.i32() == CL_SUCCESS && property.u32() == CL_QUEUE_PROPERTIES)
+    {
+        // SAFETY: the driver has just stored the flags there, unless it is null.
+        unsafe { queues::hide_profiling(queue, value) };
+    }
+    result
+}
+
+/// # Safety
+/// The arguments are those of `clGetEventInfo`.
+pub unsafe fn event_info(call: &mut ClCall<5>, [event, property, _, value, _]: [Word; 5]) -> Word {
+    // SAFETY: the driver checks this handle as it would for the program's own question.
+    let queue = |call: &_| unsafe { queue_of(call, event) };
+    if property.u32() == CL_EVENT_REFERENCE_COUNT
+        && let Some(queue) = queue(call)
+    {
+        completions::collect_all(call.thread, Effort::Thorough);
+        return completions::with_holding(call.thread, queue, event, |held| {
+            let outcome = call.run_minor();
+            if held && outcome.succeeded() {
+                // SAFETY: the driver has just stored the count there, unless it is null.
+                unsafe { value.write(value.read::<u32>().unwrap_or(0).saturating_sub(1)) };
+            }
+            outcome.value
+        });
+    }
+    let outcome = call.run_minor();
+    // Polling until a command is complete is a wait too.
+    if property.u32() == CL_EVENT_COMMAND_EXECUTION_STATUS
+        && outcome.succeeded()
+        // SAFETY: the driver has just stored the status there, unless it is null.
+        && unsafe { value.read() } == Some(CL_COMPLETE)
+        && let Some(queue) = queue(call)
+    {
+        completions::collect_after_wait(call.thread, queue);
+    }
+    outcome.value
+}
+
+/// # Safety
+/// The arguments are those of `clGetEventProfilingInfo`.
+pub unsafe fn profiling_info(call: &mut ClCall<5>, [event, property, room, ..]: [Word; 5]) -> Word {
+    // SAFETY: the driver checks this handle as it would for the program's own question.
+    if !unsafe { queue_of(call, event) }.is_some_and(|queue| queue.forced.load(Relaxed)) {
+        return call.run_minor().value;
+    }
+    call.arguments = [event, property, room, Word::NULL, Word::NULL];
+    call.run_minor_as(|_, _| CL_PROFILING_INFO_NOT_AVAILABLE).value
+}
+
+unsafe fn queue_of(call: &ClCall<5>, event: Word) -> Option<&'static Queue> {
+    // SAFETY: the property is a handle, null for a user event.
+    let handle =
+        unsafe { call.driver.info(Function::clGetEventInfo, event, CL_EVENT_COMMAND_QUEUE) }?;
+    queues::find(call.thread, handle)
+}

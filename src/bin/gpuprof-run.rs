@@ -1,0 +1,3 @@
+fn main() -> std::process::ExitCode {
+    gpuprof_runner::main(include_bytes!(env!("GPUPROF_LIBRARY")))
+}
