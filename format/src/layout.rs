@@ -104,7 +104,11 @@ pub struct FileHeader {
     pub next_announcement: AtomicU64,
     /// How many chunks long the file has been made, by which a reader tells that it was cut.
     pub file_chunks: AtomicU64,
-    reserved: [u64; 99],
+    /// The first chunks of zeroed extents that any writer may take; 0 where there is none.
+    pub spare_extents: [AtomicU64; 8],
+    /// Counts the times that a writer has needed such an extent.
+    pub extents_wanted: AtomicU64,
+    reserved: [u64; 90],
 
     /// Processes that want to be sampled: the pid, and above it the low half of its start time.
     pub announcements: [AtomicU64; ANNOUNCEMENTS],

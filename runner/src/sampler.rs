@@ -89,6 +89,8 @@ impl Sampling {
                 self.sample();
                 next_sample = (next_sample + self.interval).max(now + self.interval / 2);
             }
+            // A writer that finds no spare grows the file itself, and counts its losses if it cannot.
+            let _ = self.trace.prepare_spares();
             let wake = pauses.front().map_or(next_sample, |&(at, _)| at.min(next_sample));
             if stopped.recv_timeout(wake.saturating_duration_since(Instant::now()))
                 != Err(RecvTimeoutError::Timeout)

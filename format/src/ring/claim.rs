@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{AcqRel, Relaxed, Release};
 
 use rustix::process::{Resource, getrlimit};
 
@@ -21,6 +21,7 @@ const MAX_EXTENT_CHUNKS: u64 = 8;
 pub struct Reserve {
     /// None until the disk has given the space.
     extent: Option<Extent>,
+    zeroed: bool,
     first: u64,
     next: u64,
     end: u64,
@@ -59,24 +60,62 @@ impl Trace {
     fn append(&self, reserve: &mut Reserve) -> Option<Chunk> {
         if reserve.next == reserve.end {
             let count = (2 * (reserve.end - reserve.first)).clamp(1, MAX_EXTENT_CHUNKS);
-            let first = self.header().next_chunk.fetch_add(count, Relaxed);
-            *reserve = Reserve { extent: None, first, next: first, end: first + count };
+            let spare = if count == MAX_EXTENT_CHUNKS { self.take_spare() } else { None };
+            let first = spare.unwrap_or_else(|| self.header().next_chunk.fetch_add(count, Relaxed));
+            *reserve = Reserve {
+                extent: None,
+                zeroed: spare.is_some(),
+                first,
+                next: first,
+                end: first + count,
+            };
         }
         if reserve.extent.is_none() {
-            reserve.extent = self.grow(reserve.first, reserve.end).ok();
+            reserve.extent = self.map_reserve(reserve).ok();
         }
         let chunk = reserve.extent.as_ref()?.chunk(reserve.next)?;
         reserve.next += 1;
         chunk.header().claim(chunk.header().status(), self.process()).then_some(chunk)
     }
 
-    fn grow(&self, first: u64, end: u64) -> io::Result<Extent> {
+    fn map_reserve(&self, reserve: &Reserve) -> io::Result<Extent> {
         let file = self.reopen()?;
-        write_zeros(&file, first, end)?;
-        self.header().file_chunks.fetch_max(end, Relaxed);
-        let extent = Extent::map(&file, first, end - first)?;
+        if !reserve.zeroed {
+            self.grow(&file, reserve.first, reserve.end)?;
+        }
+        let extent = Extent::map(&file, reserve.first, reserve.end - reserve.first)?;
         extent.prefault();
         Ok(extent)
+    }
+
+    fn grow(&self, file: &File, first: u64, end: u64) -> io::Result<()> {
+        write_zeros(file, first, end)?;
+        self.header().file_chunks.fetch_max(end, Relaxed);
+        Ok(())
+    }
+
+    fn take_spare(&self) -> Option<u64> {
+        self.header().extents_wanted.fetch_add(1, Relaxed);
+        self.header()
+            .spare_extents
+            .iter()
+            .map(|spare| spare.swap(0, AcqRel))
+            .find(|&first| first != 0)
+    }
+
+    /// Grows the file ahead of busy writers, so that the program does not wait for the file system.
+    /// Only one thread of a run may call it, every few milliseconds.
+    pub fn prepare_spares(&self) -> io::Result<()> {
+        let header = self.header();
+        let wanted = header.extents_wanted.swap(0, Relaxed) as usize;
+        for spare in
+            header.spare_extents.iter().take(2 * wanted).filter(|spare| spare.load(Relaxed) == 0)
+        {
+            let first = header.next_chunk.fetch_add(MAX_EXTENT_CHUNKS, Relaxed);
+            self.grow(&self.reopen()?, first, first + MAX_EXTENT_CHUNKS)?;
+            spare.store(first, Release);
+        }
+        Ok(())
     }
 
     fn reclaim(&self, ring: &Extent, class: Class) -> Option<Chunk> {

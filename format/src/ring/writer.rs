@@ -77,10 +77,11 @@ impl Writer {
         self.preamble = vec![thread];
     }
 
-    /// Empties the slot, for a thread that may have been cancelled within a call.
-    pub fn leave(&mut self) {
+    /// Puts back what [`replace_slot`](Self::replace_slot) returned.
+    #[inline(always)]
+    pub fn set_slot(&mut self, slot: CallSlot) {
         if let Some(chunk) = &self.chunk {
-            chunk.header().set_slot(CallSlot::default());
+            chunk.header().set_slot(slot);
         }
     }
 

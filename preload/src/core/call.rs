@@ -49,11 +49,13 @@ impl<const N: usize> Call<N> {
     pub fn forward(&mut self) -> Word {
         let start = self.thread.now();
         let slot = CallSlot { entered: start, function: self.function, kernel: self.kernel };
-        let outer = self.thread.write(|writer| writer.replace_slot(slot));
+        let outer = self.thread.writer().map(|mut writer| writer.replace_slot(slot));
         let result = self.forward_untimed();
         self.span = Span { start, end: self.thread.now() };
-        if let Some(outer) = outer {
-            self.thread.write(|writer| writer.replace_slot(outer));
+        if let Some(outer) = outer
+            && let Some(mut writer) = self.thread.writer()
+        {
+            writer.set_slot(outer);
         }
         result
     }
@@ -67,16 +69,20 @@ impl<const N: usize> Call<N> {
 
     #[inline(always)]
     pub fn record(&self, result: i32) {
-        if self.captured {
+        if self.captured
+            && let Some(mut writer) = self.thread.writer()
+        {
             let call = record::Call { function: self.function, result, span: self.span };
-            self.thread.write(|writer| writer.call(call));
+            writer.call(call);
         }
     }
 
     #[inline(always)]
     pub fn record_launch(&self, shape: &Shape, token: Token) {
-        if self.captured {
-            self.thread.write(|writer| writer.launch(shape, token, self.span));
+        if self.captured
+            && let Some(mut writer) = self.thread.writer()
+        {
+            writer.launch(shape, token, self.span);
         }
     }
 

@@ -1,13 +1,13 @@
 //! The thread's end of the trace.
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, RefCell, RefMut};
 use std::ffi::c_void;
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, OnceLock};
 
 use gpuprof_format::clock::{Clock, Ticks};
-use gpuprof_format::layout::Class;
+use gpuprof_format::layout::{CallSlot, Class};
 use gpuprof_format::record::{Record, Token};
 use gpuprof_format::ring::Writer;
 
@@ -58,7 +58,7 @@ impl Thread {
     /// that exits from within a call, as a signal handler does, may hold the driver's locks.
     pub fn for_exit() -> Option<&'static Self> {
         Process::started()?;
-        Self::current().filter(|thread| thread.write(|writer| writer.is_in_call()) == Some(false))
+        Self::current().filter(|thread| thread.writer().is_some_and(|writer| !writer.is_in_call()))
     }
 
     #[cold]
@@ -71,7 +71,7 @@ impl Thread {
             tid: rustix::thread::gettid().as_raw_nonzero().get() as u32,
             name: rustix::thread::name().unwrap_or_default().to_string_lossy().into_owned(),
         };
-        thread.write(|writer| writer.introduce(introduction));
+        thread.writer()?.introduce(introduction);
         CURRENT.set(Some(thread));
         retire_at_thread_exit(thread);
         Some(thread)
@@ -94,12 +94,14 @@ impl Thread {
 
     /// Lends the writer, which only a signal handler can find in use.
     #[inline(always)]
-    pub fn write<R>(&self, work: impl FnOnce(&mut Writer) -> R) -> Option<R> {
-        self.writer.try_borrow_mut().ok().map(|mut writer| work(&mut writer))
+    pub fn writer(&self) -> Option<RefMut<'_, Writer>> {
+        self.writer.try_borrow_mut().ok()
     }
 
     pub fn record(&self, record: &Record) {
-        self.write(|writer| writer.write(record));
+        if let Some(mut writer) = self.writer() {
+            writer.write(record);
+        }
     }
 
     /// Counts things that could not be recorded; `what` is a plural noun phrase with the cause.
@@ -123,9 +125,13 @@ impl Thread {
 
 fn retire_at_thread_exit(thread: &'static Thread) {
     unsafe extern "C" fn retire(_: *mut c_void) {
-        if let Some(thread) = Thread::started() {
+        if let Some(thread) = Thread::started()
+            && let Some(mut writer) = thread.writer()
+        {
             CURRENT.set(None);
-            thread.write(Writer::leave);
+            // It may have been cancelled within a call.
+            writer.set_slot(CallSlot::default());
+            drop(writer);
             lock(RETIRED.get(thread.process)).push(Retired(thread));
         }
     }

@@ -13,6 +13,17 @@ pub struct Word(pub usize);
 impl Word {
     pub const NULL: Self = Self(0);
 
+    /// Keeps the compiler from copying stack arguments in pairs: a wide load of two fresh narrow
+    /// stores stalls the processor for about 5 ns.
+    #[inline(always)]
+    fn in_register(mut self) -> Self {
+        // SAFETY: there is no instruction.
+        unsafe {
+            std::arch::asm!("/* {0} */", inout(reg) self.0, options(pure, nomem, nostack, preserves_flags))
+        };
+        self
+    }
+
     pub fn u32(self) -> u32 {
         self.0 as u32
     }
@@ -88,7 +99,7 @@ pub trait Hook<const N: usize> {
     ///
     /// # Safety
     /// The arguments are those of a call to that function.
-    unsafe fn run(route: usize, arguments: [Word; N]) -> Word;
+    unsafe fn run(route: usize, arguments: &[Word; N]) -> Word;
 }
 
 /// `Thunk::<N>::entry::<H, ROUTE>` is a C function of `N` arguments that runs `H`.
@@ -100,7 +111,7 @@ macro_rules! arities {
             #[allow(dead_code, clippy::too_many_arguments, reason = "there is one for every arity")]
             pub unsafe extern "C" fn entry<H: Hook<$arity>, const ROUTE: usize>($($argument: Word),*) -> Word {
                 // SAFETY: this address is only ever handed out in place of the hooked function.
-                unsafe { H::run(ROUTE, [$($argument),*]) }
+                unsafe { H::run(ROUTE, &[$($argument.in_register()),*]) }
             }
         })*
 
@@ -114,7 +125,7 @@ macro_rules! arities {
             match *arguments.as_slice() {
                 // SAFETY: the caller's promise.
                 $([$($argument),*] => unsafe {
-                    std::mem::transmute::<usize, unsafe extern "C" fn($($argument: Word),*) -> Word>(address)($($argument),*)
+                    std::mem::transmute::<usize, unsafe extern "C" fn($($argument: Word),*) -> Word>(address)($($argument.in_register()),*)
                 },)*
                 _ => Word::NULL,
             }

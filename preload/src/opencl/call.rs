@@ -66,7 +66,7 @@ impl<const N: usize> ClCall<N> {
     /// Forwards the call.
     #[inline(always)]
     pub fn run(&mut self) -> Outcome {
-        self.outcome_of(Call::forward)
+        self.outcome_of::<true>()
     }
 
     /// Forwards and records the call.
@@ -87,8 +87,7 @@ impl<const N: usize> ClCall<N> {
     #[inline(always)]
     pub fn run_minor_as(&mut self, amend: impl FnOnce(&Self, i32) -> i32) -> Outcome {
         let recorded = self.thread.process.settings.all_calls;
-        let mut outcome =
-            if recorded { self.run() } else { self.outcome_of(Call::forward_untimed) };
+        let mut outcome = if recorded { self.run() } else { self.outcome_of::<false>() };
         outcome.status = amend(self, outcome.status);
         if self.returns == Returns::Status {
             outcome.value = outcome.status.into();
@@ -112,19 +111,15 @@ impl<const N: usize> ClCall<N> {
         }
     }
 
-    pub fn returns_object(&self) -> bool {
-        self.returns == Returns::Object
-    }
-
     #[inline(always)]
-    fn outcome_of(&mut self, forward: impl FnOnce(&mut Call<N>) -> Word) -> Outcome {
+    fn outcome_of<const TIMED: bool>(&mut self) -> Outcome {
         let mut own_status = CL_SUCCESS;
         let given = self.arguments.last().copied().unwrap_or_default();
         let status_place = if given.is_null() { (&mut own_status).into() } else { given };
-        if self.returns_object() {
+        if self.returns == Returns::Object {
             self.replace_argument(0, status_place);
         }
-        let value = forward(&mut self.call);
+        let value = if TIMED { self.forward() } else { self.forward_untimed() };
         let status = match self.returns {
             Returns::Status => value.i32(),
             Returns::Object => {

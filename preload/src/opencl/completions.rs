@@ -78,7 +78,13 @@ pub unsafe fn follow(thread: &'static Thread, queue: &'static Queue, command: Pe
     // SAFETY: the caller's promise.
     unsafe {
         // Some devices run a command within the call. They then need no list, lock or thread.
-        if !backlog.lagging.load(Relaxed) && record_if_ended(thread, command, || {}) {
+        if !backlog.lagging.load(Relaxed)
+            && let Some(completion) = read_times(command)
+            && completion.end != 0
+            && let Some(mut writer) = thread.writer()
+        {
+            writer.completion(completion);
+            drop(writer);
             if ours {
                 command.driver.call(clReleaseEvent, [command.event]);
             }
@@ -95,29 +101,40 @@ pub unsafe fn follow(thread: &'static Thread, queue: &'static Queue, command: Pe
 #[inline(always)]
 unsafe fn record_if_ended(thread: &Thread, command: Pending, prepare: impl FnOnce()) -> bool {
     let Pending { driver, event, token } = command;
-    // SAFETY: the event is live, and these properties have these types.
-    let (status, time) = unsafe {
-        let status = driver.info::<i32>(clGetEventInfo, event, CL_EVENT_COMMAND_EXECUTION_STATUS);
-        (status, |which| driver.info::<u64>(clGetEventProfilingInfo, event, which))
-    };
+    // SAFETY: the event is live, and its status is an integer.
+    let status: Option<i32> =
+        unsafe { driver.info(clGetEventInfo, event, CL_EVENT_COMMAND_EXECUTION_STATUS) };
     if status.is_some_and(|status| status > CL_COMPLETE) {
         return false;
     }
     prepare();
     if status.is_some_and(|status| status < CL_COMPLETE) {
         thread.record(&Record::Failed(token));
-    } else if let Some(queued) = time(CL_PROFILING_COMMAND_QUEUED)
-        && let Some(submitted) = time(CL_PROFILING_COMMAND_SUBMIT)
-        && let Some(start) = time(CL_PROFILING_COMMAND_START)
-        && let Some(end) = time(CL_PROFILING_COMMAND_END)
+    // SAFETY: the event is live.
+    } else if let Some(completion) = unsafe { read_times(command) }
+        && let Some(mut writer) = thread.writer()
     {
-        thread
-            .write(|writer| writer.completion(Completion { token, queued, submitted, start, end }));
+        writer.completion(completion);
     } else {
         thread.record(&Record::Untimed(token));
         thread.count_lost("device times that the OpenCL driver withheld", 1);
     }
     true
+}
+
+#[inline(always)]
+unsafe fn read_times(Pending { driver, event, token }: Pending) -> Option<Completion> {
+    // SAFETY: the event is live, and its times are 64-bit integers.
+    unsafe {
+        Some(Completion {
+            token,
+            // First, since only this one is sure to be refused until the command is complete.
+            end: driver.info(clGetEventProfilingInfo, event, CL_PROFILING_COMMAND_END)?,
+            queued: driver.info(clGetEventProfilingInfo, event, CL_PROFILING_COMMAND_QUEUED)?,
+            submitted: driver.info(clGetEventProfilingInfo, event, CL_PROFILING_COMMAND_SUBMIT)?,
+            start: driver.info(clGetEventProfilingInfo, event, CL_PROFILING_COMMAND_START)?,
+        })
+    }
 }
 
 impl Backlog {

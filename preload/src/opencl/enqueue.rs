@@ -6,31 +6,58 @@ use gpuprof_format::record::{Direction, Kernel, NO_TOKEN, Shape, Transfer, Work}
 
 use super::call::ClCall;
 use super::completions::{self, Effort, Pending};
-use super::queues;
+use super::{memory, queues};
 use crate::core::names;
 use crate::core::thunk::Word;
 
 pub const NOT_BLOCKING: Word = Word(0);
 
-/// Forwards and records a command. `describe` gets the call's result, and only if it succeeded.
+/// Forwards and records a command. `describe` runs only if it succeeded.
 ///
 /// # Safety
-/// The call takes a queue first, and ends with a wait list's length, the list, a place for an
-/// event and, if it returns an object, a place for the status.
+/// The call takes a queue first, and ends with a wait list's length, the list and a place for an
+/// event.
 #[inline(always)]
 pub unsafe fn command<const N: usize>(
     call: &mut ClCall<N>,
     blocking: Word,
+    describe: impl FnOnce(&ClCall<N>) -> Work,
+) -> Word {
+    // SAFETY: the caller's promise.
+    unsafe { command_ending_in::<N, 0>(call, blocking, |call, _| describe(call)) }
+}
+
+/// The same for a mapping, whose size `bytes` gives from its address.
+///
+/// # Safety
+/// As for [`command`], but a place for the status comes last.
+pub unsafe fn mapping<const N: usize>(
+    call: &mut ClCall<N>,
+    blocking: Word,
+    object: Word,
+    bytes: impl FnOnce(&ClCall<N>) -> Option<u64>,
+) -> Word {
+    let describe = |call: &_, address| {
+        Work::Transfer(Transfer::new(Direction::Map, memory::mapped(object, address, bytes(call))))
+    };
+    // SAFETY: the caller's promise.
+    unsafe { command_ending_in::<N, 1>(call, blocking, describe) }
+}
+
+/// `AFTER_EVENT` arguments follow the place for the event.
+#[inline(always)]
+unsafe fn command_ending_in<const N: usize, const AFTER_EVENT: usize>(
+    call: &mut ClCall<N>,
+    blocking: Word,
     describe: impl FnOnce(&ClCall<N>, Word) -> Work,
 ) -> Word {
-    let event_position = usize::from(call.returns_object());
     let from_end = |behind| call.arguments.iter().nth_back(behind).copied().unwrap_or_default();
     let (handle, waits, given_place) =
-        (from_end(N - 1), from_end(event_position + 2).u32(), from_end(event_position));
+        (from_end(N - 1), from_end(AFTER_EVENT + 2).u32(), from_end(AFTER_EVENT));
     let mut own_event = Word::NULL;
     let ours = given_place.is_null();
     let event_place = if ours && call.captured { (&mut own_event).into() } else { given_place };
-    call.replace_argument(event_position, event_place);
+    call.replace_argument(AFTER_EVENT, event_place);
 
     let outcome = call.run();
     if !outcome.succeeded() {
@@ -74,14 +101,10 @@ pub unsafe fn transfer<const N: usize>(
     call: &mut ClCall<N>,
     blocking: Word,
     direction: Direction,
-    bytes: impl FnOnce(&ClCall<N>, Word) -> Option<u64>,
+    bytes: impl FnOnce(&ClCall<N>) -> Option<u64>,
 ) -> Word {
     // SAFETY: the caller's promise.
-    unsafe {
-        command(call, blocking, |call, result| {
-            Work::Transfer(Transfer::new(direction, bytes(call, result)))
-        })
-    }
+    unsafe { command(call, blocking, |call| Work::Transfer(Transfer::new(direction, bytes(call)))) }
 }
 
 /// For `clEnqueueCommandBufferKHR`. Its event does not span its kernels, so it gets no times.

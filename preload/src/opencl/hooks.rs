@@ -25,7 +25,8 @@ macro_rules! hooks {
                     impl Hook<N> for This {
                         #[inline(never)]
                         #[allow(unused_unsafe)]
-                        unsafe fn run(route: usize, arguments: [Word; N]) -> Word {
+                        unsafe fn run(route: usize, arguments: &[Word; N]) -> Word {
+                            let arguments = *arguments;
                             let $arguments = arguments;
                             // SAFETY: the arguments are the function's, named as in its header,
                             // and bodies follow a pointer only where the driver does or has.
@@ -94,72 +95,72 @@ hooks!(essential {
 
     clEnqueueNDRangeKernel => |call, [_, kernel, dimensions, _, global, local, ..]| {
         call.kernel = kernels::name_of(call.thread, kernel);
-        command(call, NOT_BLOCKING, |call, _| kernels::nd_range(call.kernel, dimensions, global, local))
+        command(call, NOT_BLOCKING, |call| kernels::nd_range(call.kernel, dimensions, global, local))
     };
     clEnqueueTask => |call, [_, kernel, ..]| {
         call.kernel = kernels::name_of(call.thread, kernel);
-        command(call, NOT_BLOCKING, |call, _| kernels::single_item(call.kernel))
+        command(call, NOT_BLOCKING, |call| kernels::single_item(call.kernel))
     };
     clEnqueueNativeKernel => |call, _| {
         call.kernel = names::id_of(call.thread.process, b"<native kernel>");
-        command(call, NOT_BLOCKING, |call, _| kernels::single_item(call.kernel))
+        command(call, NOT_BLOCKING, |call| kernels::single_item(call.kernel))
     };
     clEnqueueCommandBufferKHR => |call, [count, list, ..]| enqueue::command_buffer(call, count, list);
 
     clEnqueueReadBuffer => |call, [_, _, blocking, _, size, ..]| {
-        transfer(call, blocking, DeviceToHost, |_, _| Some(size.u64()))
+        transfer(call, blocking, DeviceToHost, |_| Some(size.u64()))
     };
     clEnqueueWriteBuffer => |call, [_, _, blocking, _, size, ..]| {
-        transfer(call, blocking, HostToDevice, |_, _| Some(size.u64()))
+        transfer(call, blocking, HostToDevice, |_| Some(size.u64()))
     };
     clEnqueueCopyBuffer => |call, [.., size, _, _, _]| {
-        transfer(call, NOT_BLOCKING, DeviceToDevice, |_, _| Some(size.u64()))
+        transfer(call, NOT_BLOCKING, DeviceToDevice, |_| Some(size.u64()))
     };
     clEnqueueFillBuffer | clEnqueueSVMMemFill | clEnqueueMemFillINTEL | clEnqueueMemsetINTEL => |call, [.., size, _, _, _]| {
-        transfer(call, NOT_BLOCKING, Fill, |_, _| Some(size.u64()))
+        transfer(call, NOT_BLOCKING, Fill, |_| Some(size.u64()))
     };
     clEnqueueReadBufferRect => |call, [_, _, blocking, _, _, region, ..]| {
-        transfer(call, blocking, DeviceToHost, |_, _| region_size(region))
+        transfer(call, blocking, DeviceToHost, |_| region_size(region))
     };
     clEnqueueWriteBufferRect => |call, [_, _, blocking, _, _, region, ..]| {
-        transfer(call, blocking, HostToDevice, |_, _| region_size(region))
+        transfer(call, blocking, HostToDevice, |_| region_size(region))
     };
     clEnqueueCopyBufferRect => |call, [_, _, _, _, _, region, ..]| {
-        transfer(call, NOT_BLOCKING, DeviceToDevice, |_, _| region_size(region))
+        transfer(call, NOT_BLOCKING, DeviceToDevice, |_| region_size(region))
     };
     clEnqueueReadImage => |call, [_, image, blocking, _, region, ..]| {
-        transfer(call, blocking, DeviceToHost, |call, _| image_bytes(call, image, region))
+        transfer(call, blocking, DeviceToHost, |call| image_bytes(call, image, region))
     };
     clEnqueueWriteImage => |call, [_, image, blocking, _, region, ..]| {
-        transfer(call, blocking, HostToDevice, |call, _| image_bytes(call, image, region))
+        transfer(call, blocking, HostToDevice, |call| image_bytes(call, image, region))
     };
     clEnqueueCopyImage | clEnqueueCopyBufferToImage => |call, [_, _, image, _, _, region, ..]| {
-        transfer(call, NOT_BLOCKING, DeviceToDevice, |call, _| image_bytes(call, image, region))
+        transfer(call, NOT_BLOCKING, DeviceToDevice, |call| image_bytes(call, image, region))
     };
     clEnqueueCopyImageToBuffer => |call, [_, image, _, _, region, ..]| {
-        transfer(call, NOT_BLOCKING, DeviceToDevice, |call, _| image_bytes(call, image, region))
+        transfer(call, NOT_BLOCKING, DeviceToDevice, |call| image_bytes(call, image, region))
     };
     clEnqueueFillImage => |call, [_, image, _, _, region, ..]| {
-        transfer(call, NOT_BLOCKING, Fill, |call, _| image_bytes(call, image, region))
+        transfer(call, NOT_BLOCKING, Fill, |call| image_bytes(call, image, region))
     };
     clEnqueueSVMMemcpy | clEnqueueMemcpyINTEL => |call, [_, blocking, destination, source, size, ..]| {
-        command(call, blocking, |_, _| memory::pointer_copy(destination, source, size))
+        command(call, blocking, |_| memory::pointer_copy(destination, source, size))
     };
 
     clEnqueueMapBuffer => |call, [_, buffer, blocking, _, _, size, ..]| {
-        transfer(call, blocking, Map, |_, address| memory::mapped(buffer, address, Some(size.u64())))
+        enqueue::mapping(call, blocking, buffer, |_| Some(size.u64()))
     };
     clEnqueueMapImage => |call, [_, image, blocking, _, _, region, ..]| {
-        transfer(call, blocking, Map, |call, address| memory::mapped(image, address, image_bytes(call, image, region)))
+        enqueue::mapping(call, blocking, image, |call| image_bytes(call, image, region))
     };
     clEnqueueSVMMap => |call, [_, blocking, _, address, size, ..]| {
-        transfer(call, blocking, Map, |_, _| memory::mapped(Word::NULL, address, Some(size.u64())))
+        transfer(call, blocking, Map, |_| memory::mapped(Word::NULL, address, Some(size.u64())))
     };
     clEnqueueUnmapMemObject => |call, [_, object, address, ..]| {
-        transfer(call, NOT_BLOCKING, Unmap, |_, _| memory::unmapped(object, address))
+        transfer(call, NOT_BLOCKING, Unmap, |_| memory::unmapped(object, address))
     };
     clEnqueueSVMUnmap => |call, [_, address, ..]| {
-        transfer(call, NOT_BLOCKING, Unmap, |_, _| memory::unmapped(Word::NULL, address))
+        transfer(call, NOT_BLOCKING, Unmap, |_| memory::unmapped(Word::NULL, address))
     };
     clEnqueueMigrateMemObjects | clEnqueueSVMMigrateMem => |call, _| call.run_and_record().value;
 
