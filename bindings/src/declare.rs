@@ -72,3 +72,23 @@ macro_rules! constants {
         pub const CONSTANTS: &[(&str, i64)] = &[$((stringify!($name), $name as i64)),*];
     };
 }
+
+/// Declares C structures and `STRUCTS`. Fields whose names start with `_` only take up room.
+macro_rules! structs {
+    ($($(#[$doc:meta])* $name:ident { $($field:ident: $type:ty),* $(,)? })*) => {
+        $($(#[$doc])*
+        #[derive(Clone, Copy, Debug, Default)]
+        #[repr(C)]
+        pub struct $name { $(pub $field: $type),* })*
+
+        pub const STRUCTS: &[crate::StructLayout] = &[$(crate::StructLayout {
+            name: stringify!($name),
+            bytes: size_of::<$name>(),
+            fields: &[$(crate::FieldLayout {
+                name: stringify!($field),
+                offset: std::mem::offset_of!($name, $field),
+                bytes: size_of::<$type>(),
+            }),*],
+        }),*];
+    };
+}

@@ -1,11 +1,14 @@
 //! The parts of vendors' ABIs that gpuprof uses. Building needs no vendor's SDK; instead, tests
 //! compile the `FUNCTIONS`, `CONSTANTS` and `STRUCTS` of each module against the real headers.
 
-#![allow(non_camel_case_types, non_snake_case)]
+#![allow(non_camel_case_types, non_snake_case, non_upper_case_globals)]
 
 #[macro_use]
 mod declare;
+pub mod cuda;
+pub mod cupti;
 pub mod linux;
+pub mod nvtx;
 pub mod opencl;
 
 pub use declare::{FieldLayout, Returns, Signature, StructLayout};

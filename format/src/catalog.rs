@@ -103,6 +103,8 @@ pub struct Api {
     pub id: u8,
     /// Its name in tables.
     pub name: String,
+    /// Whether it reports completions in batches, so that finished work can look unfinished.
+    pub withholds_completions: bool,
     /// Its functions' names, by index.
     pub functions: Vec<String>,
 }

@@ -255,6 +255,13 @@ impl ChunkHeader {
         self.move_to(State::Sealed);
     }
 
+    /// Makes a copy of a header say what the original said earlier.
+    pub(crate) fn rewind(&mut self, status: Status, used: u32, last_tick: Ticks, slot: CallSlot) {
+        self.status = AtomicU64::new(status.0);
+        self.publish(used, last_tick);
+        self.set_slot(slot);
+    }
+
     fn move_to(&self, state: State) {
         let status = self.status();
         let moved = Status::new(status.owner(), status.generation(), state);

@@ -3,18 +3,9 @@
 use std::ffi::{CStr, c_char, c_void};
 
 use crate::core::errno::Errno;
-use crate::core::{settings, symbols};
-use crate::opencl;
-
-/// Given a symbol's name and address, returns the address to hand out instead.
-type Divert = unsafe fn(&CStr, usize) -> usize;
-
-fn back_end_for(name: &CStr) -> Option<Divert> {
-    match name.to_bytes() {
-        b"clGetExtensionFunctionAddress" => Some(opencl::divert),
-        _ => None,
-    }
-}
+use crate::core::settings;
+use crate::core::symbols::{self, Library};
+use crate::{cuda, opencl};
 
 /// glibc resolves `RTLD_NEXT` and `RTLD_DEFAULT` by the return address, so this must jump.
 #[unsafe(no_mangle)]
@@ -24,22 +15,41 @@ unsafe extern "C" fn dlsym(handle: *mut c_void, name: *const c_char) -> *mut c_v
 }
 
 unsafe extern "C" fn choose_dlsym(handle: *mut c_void, name: *const c_char) -> usize {
-    let explicit = handle != libc::RTLD_DEFAULT && handle != libc::RTLD_NEXT;
+    let _errno = Errno::keep();
     // SAFETY: the caller of dlsym passes a C string.
-    if explicit && !name.is_null() && back_end_for(unsafe { CStr::from_ptr(name) }).is_some() {
-        return diverted_dlsym as *const () as usize;
-    }
-    symbols::next_dlsym() as usize
+    let name = if name.is_null() { c"" } else { unsafe { CStr::from_ptr(name) } };
+    let explicit = handle != libc::RTLD_DEFAULT && handle != libc::RTLD_NEXT;
+    let choice: symbols::Dlsym = if explicit && (opencl::is_hooked(name) || cuda::is_hooked(name)) {
+        diverting_dlsym
+    } else if cuda::is_hooked(name) && cuda::is_empty_export(name) {
+        dlsym_past_us
+    } else {
+        symbols::next_dlsym()
+    };
+    choice as usize
 }
 
-unsafe extern "C" fn diverted_dlsym(handle: *mut c_void, name: *const c_char) -> usize {
+unsafe extern "C" fn diverting_dlsym(handle: *mut c_void, raw_name: *const c_char) -> *mut c_void {
     // SAFETY: these are the arguments of a call to dlsym.
     let (found, name) =
-        unsafe { (symbols::next_dlsym()(handle, name) as usize, CStr::from_ptr(name)) };
+        unsafe { (symbols::next_dlsym()(handle, raw_name), CStr::from_ptr(raw_name)) };
     let _errno = Errno::keep();
-    match back_end_for(name) {
-        // SAFETY: `found` is the function of that name.
-        Some(divert) if found != 0 && settings::get().is_some() => unsafe { divert(name, found) },
-        _ => found,
+    if found.is_null() {
+        found
+    } else if Library::is_ours(found as usize) {
+        // SAFETY: as above.
+        if cuda::is_empty_export(name) { unsafe { dlsym_past_us(handle, raw_name) } } else { found }
+    } else if settings::get().is_none() {
+        found
+    } else if opencl::is_hooked(name) {
+        opencl::divert(found as usize) as _
+    } else {
+        cuda::divert(name, found as usize) as _
     }
+}
+
+/// Fails, and sets `dlerror`, just as the lookup would without our exports.
+unsafe extern "C" fn dlsym_past_us(_: *mut c_void, name: *const c_char) -> *mut c_void {
+    // SAFETY: the name is a C string. The hint rules out a tail call, which would change the caller.
+    std::hint::black_box(unsafe { symbols::glibc_dlsym()(libc::RTLD_NEXT, name) })
 }

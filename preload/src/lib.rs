@@ -8,5 +8,7 @@
 
 #[macro_use]
 mod core;
+mod cuda;
 mod dlsym;
+mod markers;
 mod opencl;

@@ -4,6 +4,7 @@
 
 mod error;
 mod merge;
+mod snapshot;
 mod timebase;
 
 use std::fs::File;

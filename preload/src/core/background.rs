@@ -25,6 +25,9 @@ pub struct Ticker {
 pub type Round = fn(&'static Thread) -> bool;
 
 impl Ticker {
+    pub const fn new() -> Self {
+        Self { running: AtomicBool::new(false), stopped: Mutex::new(false) }
+    }
     /// Makes sure that `round` will be run soon. Call it after making work for it.
     #[inline(always)]
     pub fn wake(&'static self, round: Round) {

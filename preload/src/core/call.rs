@@ -31,7 +31,7 @@ impl<const N: usize> Call<N> {
         real: usize,
         arguments: [Word; N],
     ) -> Self {
-        let captured = thread.process.is_capturing();
+        let captured = thread.begin_capturing();
         Self {
             thread,
             function,
@@ -74,6 +74,14 @@ impl<const N: usize> Call<N> {
         {
             let call = record::Call { function: self.function, result, span: self.span };
             writer.call(call);
+        }
+    }
+
+    /// Records the call only with `--all-calls`.
+    #[inline(always)]
+    pub fn record_minor(&self, result: i32) {
+        if self.thread.process.settings.all_calls {
+            self.record(result);
         }
     }
 

@@ -20,6 +20,8 @@ pub fn forget_all() {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
     Queue,
+    /// A queue that each thread has one of, under the same handle.
+    ThreadQueue,
     Kernel,
 }
 
@@ -33,11 +35,14 @@ struct Slot {
 pub struct HandleCache([Cell<Slot>; SLOTS]);
 
 impl HandleCache {
+    const EMPTY: Slot = Slot { key: (Kind::Queue, Word::NULL), epoch: 0, value: 0 };
+
     pub fn new() -> Self {
-        Self(
-            [const { Cell::new(Slot { key: (Kind::Queue, Word::NULL), epoch: 0, value: 0 }) };
-                SLOTS],
-        )
+        Self([const { Cell::new(Self::EMPTY) }; SLOTS])
+    }
+
+    pub fn clear(&self) {
+        self.0.iter().for_each(|slot| slot.set(Self::EMPTY));
     }
 
     /// What `look_up` returned for the handle, which is asked again only if that was nothing.

@@ -9,6 +9,7 @@ pub mod errno;
 pub mod handles;
 pub mod names;
 pub mod process;
+pub mod ranges;
 pub mod settings;
 pub mod symbols;
 pub mod thread;

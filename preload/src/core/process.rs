@@ -12,7 +12,7 @@ use gpuprof_bindings::Signature;
 use gpuprof_format::catalog::{self, Api, Ending, Entry, Run};
 use gpuprof_format::record::{NO_TOKEN, bounded_text};
 use gpuprof_format::ring::{Announcement, NewTrace, Trace};
-use gpuprof_format::settings::{DEVICE_VARIABLES, JOB_VARIABLES, RANK_VARIABLES};
+use gpuprof_format::settings::{Capture, DEVICE_VARIABLES, JOB_VARIABLES, RANK_VARIABLES};
 
 use super::errno::Errno;
 use super::settings::{self, Settings};
@@ -24,6 +24,7 @@ pub struct Process {
     pub next_token: AtomicU64,
     /// How many reasons the process has to be recording: without `--capture`, always one.
     pub open_windows: AtomicI32,
+    profiler_running: AtomicBool,
     marker: &'static ForkMarker,
     notices: Mutex<Map<String, ()>>,
 }
@@ -63,6 +64,15 @@ impl Process {
         self.open_windows.load(Relaxed) > 0 && !self.trace.is_paused()
     }
 
+    /// Follows the program's calls to start and stop a profiler, which do not nest.
+    pub fn set_profiler_running(&self, running: bool) {
+        if matches!(self.settings.capture, Some(Capture::ProfilerApi))
+            && self.profiler_running.swap(running, Relaxed) != running
+        {
+            self.open_windows.fetch_add(if running { 1 } else { -1 }, Relaxed);
+        }
+    }
+
     /// Tells the user something, once.
     pub fn notice(&self, text: impl Into<String>) {
         let text = text.into();
@@ -71,11 +81,18 @@ impl Process {
         }
     }
 
-    pub fn describe_api(&self, id: u8, name: &str, functions: &[Signature]) {
+    pub fn describe_api(
+        &self,
+        id: u8,
+        name: &str,
+        withholds_completions: bool,
+        functions: &[Signature],
+    ) {
         let functions = functions.iter().map(|function| function.name.into());
         self.trace.describe_api(id, || Api {
             id,
             name: name.into(),
+            withholds_completions,
             functions: functions.collect(),
         });
     }
@@ -102,6 +119,7 @@ impl Process {
             settings,
             next_token: AtomicU64::new(NO_TOKEN + 1),
             open_windows: AtomicI32::new(settings.capture.is_none().into()),
+            profiler_running: AtomicBool::new(false),
             marker,
             notices: empty_map(),
         };

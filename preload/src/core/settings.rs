@@ -14,6 +14,7 @@ pub struct Settings {
     pub overwrite: bool,
     pub ring_bytes: Option<u64>,
     pub capture: Option<Capture>,
+    pub cupti: Option<PathBuf>,
 }
 
 /// None if we are not to trace.
@@ -45,6 +46,9 @@ fn read() -> Option<Settings> {
         all_calls: flag(variables::ALL_CALLS),
         overwrite: flag(variables::OVERWRITE),
         ring_bytes: text(variables::RING).and_then(|bytes| bytes.parse().ok()),
+        cupti: std::env::var_os(variables::CUPTI)
+            .filter(|path| !path.is_empty())
+            .map(PathBuf::from),
         capture: text(variables::CAPTURE).and_then(|capture| capture.parse().ok()),
     })
 }

@@ -1,31 +1,44 @@
 //! The dynamic linker, without going through our own `dlsym`.
 
-use std::ffi::{CStr, c_char, c_void};
+use std::ffi::{CStr, CString, OsStr, c_char, c_void};
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
 use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Acquire, Release};
+
+use super::errno::Errno;
+use super::thunk::Word;
 
 pub type Dlsym = unsafe extern "C" fn(*mut c_void, *const c_char) -> *mut c_void;
 
-/// An address that is looked up when first needed. Threads that race find the same one.
-pub struct LazyAddress(AtomicUsize);
+/// The addresses of a library's functions, by index. Each is set once.
+pub struct FunctionTable<const N: usize>([AtomicUsize; N]);
 
-impl LazyAddress {
+impl<const N: usize> FunctionTable<N> {
     pub const fn new() -> Self {
-        Self(AtomicUsize::new(0))
+        Self([const { AtomicUsize::new(0) }; N])
     }
 
     #[inline(always)]
-    pub fn get(&self, find: impl FnOnce() -> Option<usize>) -> Option<usize> {
-        match self.0.load(Relaxed) {
-            0 => self.resolve(find),
-            address => Some(address),
-        }
+    pub fn get(&self, index: usize) -> Option<usize> {
+        self.0.get(index).map(|slot| slot.load(Acquire)).filter(|&address| address != 0)
+    }
+
+    /// Notes a function's address, and returns false if it already has another.
+    pub fn adopt(&self, index: usize, address: usize) -> bool {
+        let set = |slot: &AtomicUsize| slot.compare_exchange(0, address, Release, Acquire);
+        self.0.get(index).is_some_and(|slot| set(slot).err().is_none_or(|known| known == address))
+    }
+
+    #[inline(always)]
+    pub fn get_or_find(&self, index: usize, find: impl FnOnce() -> Option<usize>) -> Option<usize> {
+        self.get(index).or_else(|| self.find(index, find))
     }
 
     #[cold]
-    fn resolve(&self, find: impl FnOnce() -> Option<usize>) -> Option<usize> {
-        let _errno = super::errno::Errno::keep();
-        find().inspect(|&address| self.0.store(address, Relaxed))
+    fn find(&self, index: usize, find: impl FnOnce() -> Option<usize>) -> Option<usize> {
+        let _errno = Errno::keep();
+        find().inspect(|&address| _ = self.adopt(index, address))
     }
 }
 
@@ -37,9 +50,9 @@ fn as_dlsym(address: Option<usize>) -> Dlsym {
     address.map_or(finds_nothing, |address| unsafe { std::mem::transmute::<usize, Dlsym>(address) })
 }
 
-fn glibc_dlsym() -> Dlsym {
-    static ADDRESS: LazyAddress = LazyAddress::new();
-    as_dlsym(ADDRESS.get(|| {
+pub fn glibc_dlsym() -> Dlsym {
+    static ADDRESS: FunctionTable<1> = FunctionTable::new();
+    as_dlsym(ADDRESS.get_or_find(0, || {
         // SAFETY: both names are C strings.
         let found =
             unsafe { libc::dlvsym(libc::RTLD_NEXT, c"dlsym".as_ptr(), c"GLIBC_2.2.5".as_ptr()) };
@@ -49,12 +62,12 @@ fn glibc_dlsym() -> Dlsym {
 
 /// The `dlsym` that the program would call without us: another preloaded library's, or glibc's.
 pub fn next_dlsym() -> Dlsym {
-    static ADDRESS: LazyAddress = LazyAddress::new();
-    as_dlsym(ADDRESS.get(|| Library::NEXT.find(c"dlsym")))
+    static ADDRESS: FunctionTable<1> = FunctionTable::new();
+    as_dlsym(ADDRESS.get_or_find(0, || Library::NEXT.find(c"dlsym")))
 }
 
 /// A loaded library. It is never unloaded, since we keep pointers into it.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub struct Library(usize);
 
 impl Library {
@@ -63,7 +76,12 @@ impl Library {
 
     /// The library that holds `address`.
     pub fn containing(address: usize) -> Option<Self> {
-        Self::open(Self::path_of(address)?, libc::RTLD_NOLOAD)
+        Self::loaded(Self::path_of(address)?)
+    }
+
+    /// Whether `address` is in this very library.
+    pub fn is_ours(address: usize) -> bool {
+        Self::path_of(address) == Self::path_of(Self::is_ours as *const () as usize)
     }
 
     /// The path of the library that holds `address`.
@@ -77,15 +95,46 @@ impl Library {
         }
     }
 
-    fn open(name: &CStr, flags: i32) -> Option<Self> {
-        // SAFETY: `name` is a C string, and we load only the vendors' own libraries.
-        checked(unsafe { libc::dlopen(name.as_ptr(), libc::RTLD_LAZY | flags) }).map(Self)
+    pub fn loaded(name: &CStr) -> Option<Self> {
+        // SAFETY: `name` is a C string, and nothing is loaded.
+        checked(unsafe { libc::dlopen(name.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD) })
+            .map(Self)
+    }
+
+    pub fn load(name: &CStr) -> Result<Self, String> {
+        // SAFETY: `name` is a C string, we load only vendors' libraries, and a failure has a message.
+        unsafe {
+            match libc::dlopen(name.as_ptr(), libc::RTLD_LAZY) as usize {
+                0 => Err(CStr::from_ptr(libc::dlerror()).to_string_lossy().into_owned()),
+                handle => Ok(Self(handle)),
+            }
+        }
+    }
+
+    pub fn find_str(self, name: &str) -> Option<usize> {
+        self.find(&CString::new(name).ok()?)
     }
 
     pub fn find(self, name: &CStr) -> Option<usize> {
         // SAFETY: the handle is open and `name` is a C string.
         checked(unsafe { glibc_dlsym()(self.0 as *mut _, name.as_ptr()) })
     }
+}
+
+/// The paths of all loaded libraries.
+pub fn loaded_paths() -> Vec<PathBuf> {
+    unsafe extern "C" fn add(info: *mut libc::dl_phdr_info, _: usize, paths: *mut c_void) -> i32 {
+        // SAFETY: the linker passes a library's description, and our list.
+        unsafe {
+            (*paths.cast::<Vec<PathBuf>>())
+                .push(OsStr::from_bytes(Word((*info).dlpi_name as usize).text()).into())
+        };
+        0
+    }
+    let mut paths: Vec<PathBuf> = Vec::new();
+    // SAFETY: the callback takes the list for what it is.
+    unsafe { libc::dl_iterate_phdr(Some(add), (&raw mut paths).cast()) };
+    paths
 }
 
 /// Our failures must not show in the program's `dlerror`.

@@ -15,6 +15,7 @@ use super::errno::Errno;
 use super::handles::HandleCache;
 use super::lock;
 use super::process::{PerProcess, Process};
+use super::ranges::RangeStack;
 
 /// Threads take tokens in blocks, so that they do not share a counter on the hot path.
 const TOKEN_BLOCK: u64 = 256;
@@ -22,6 +23,7 @@ const TOKEN_BLOCK: u64 = 256;
 pub struct Thread {
     pub process: &'static Process,
     pub handles: HandleCache,
+    pub ranges: RangeStack,
     clock: Clock,
     writer: RefCell<Writer>,
     tokens: Cell<Range<Token>>,
@@ -81,6 +83,7 @@ impl Thread {
         Box::leak(Box::new(Self {
             process,
             handles: HandleCache::new(),
+            ranges: RangeStack::default(),
             clock: process.trace.clock(),
             writer: RefCell::new(Writer::new(process.trace.clone(), Class::Events)),
             tokens: Cell::default(),
@@ -125,13 +128,14 @@ impl Thread {
 
 fn retire_at_thread_exit(thread: &'static Thread) {
     unsafe extern "C" fn retire(_: *mut c_void) {
-        if let Some(thread) = Thread::started()
-            && let Some(mut writer) = thread.writer()
-        {
+        if let Some(thread) = Thread::started() {
+            thread.pop_all_ranges();
+            thread.handles.clear();
+            if let Some(mut writer) = thread.writer() {
+                // It may have been cancelled within a call.
+                writer.set_slot(CallSlot::default());
+            }
             CURRENT.set(None);
-            // It may have been cancelled within a call.
-            writer.set_slot(CallSlot::default());
-            drop(writer);
             lock(RETIRED.get(thread.process)).push(Retired(thread));
         }
     }

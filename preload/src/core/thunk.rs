@@ -59,12 +59,11 @@ impl Word {
     /// # Safety
     /// The word is null or points to `count` aligned values of `T` that outlive the result.
     pub unsafe fn slice<'a, T>(self, count: usize) -> &'a [T] {
-        // SAFETY: the caller's promise.
         if self.is_null() {
-            &[]
-        } else {
-            unsafe { std::slice::from_raw_parts(self.0 as *const T, count) }
+            return &[];
         }
+        // SAFETY: the caller's promise.
+        unsafe { std::slice::from_raw_parts(self.0 as *const T, count) }
     }
 
     /// # Safety
@@ -100,6 +99,21 @@ pub trait Hook<const N: usize> {
     /// # Safety
     /// The arguments are those of a call to that function.
     unsafe fn run(route: usize, arguments: &[Word; N]) -> Word;
+}
+
+/// Declares a type whose [`Hook`] is `$body`.
+macro_rules! define_hook {
+    ($name:ident, $arity:ident, |$route:ident, $arguments:ident| $body:expr) => {
+        struct $name;
+        impl Hook<$arity> for $name {
+            #[inline(never)]
+            unsafe fn run($route: usize, &$arguments: &[Word; $arity]) -> Word {
+                // SAFETY: the arguments are the hooked function's, in its header's order, and
+                // bodies follow a pointer only where the driver does or has done.
+                unsafe { $body }
+            }
+        }
+    };
 }
 
 /// `Thunk::<N>::entry::<H, ROUTE>` is a C function of `N` arguments that runs `H`.

@@ -80,27 +80,20 @@ impl<const N: usize> ClCall<N> {
     /// Forwards a call that is recorded only with `--all-calls`.
     #[inline(always)]
     pub fn run_minor(&mut self) -> Outcome {
-        self.run_minor_as(|_, status| status)
+        self.run_minor_as(|status| status)
     }
 
     /// The same, with a chance to change the answer and the status that the program gets.
     #[inline(always)]
-    pub fn run_minor_as(&mut self, amend: impl FnOnce(&Self, i32) -> i32) -> Outcome {
+    pub fn run_minor_as(&mut self, amend: impl FnOnce(i32) -> i32) -> Outcome {
         let recorded = self.thread.process.settings.all_calls;
         let mut outcome = if recorded { self.run() } else { self.outcome_of::<false>() };
-        outcome.status = amend(self, outcome.status);
+        outcome.status = amend(outcome.status);
         if self.returns == Returns::Status {
             outcome.value = outcome.status.into();
         }
         self.record_minor(outcome.status);
         outcome
-    }
-
-    /// Records a call that [`run`](Self::run) has forwarded, but only with `--all-calls`.
-    pub fn record_minor(&self, status: i32) {
-        if self.thread.process.settings.all_calls {
-            self.record(status);
-        }
     }
 
     /// Puts `value` in place of the argument that has `behind` others after it.

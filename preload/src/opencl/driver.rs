@@ -1,10 +1,8 @@
 //! A driver's own functions, which hooks forward to and ask their own questions of.
 
-use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::{Acquire, Release};
-
 use gpuprof_bindings::opencl::{CL_INVALID_VALUE, CL_SUCCESS, FUNCTIONS, Function};
 
+use crate::core::symbols::FunctionTable;
 use crate::core::thunk::{Word, invoke};
 
 /// How many drivers, loaders and layers one process can have. Each costs a set of thunks.
@@ -12,12 +10,11 @@ pub const ROUTES: usize = 16;
 
 pub struct Driver {
     pub route: usize,
-    functions: [AtomicUsize; FUNCTIONS.len()],
+    functions: FunctionTable<{ FUNCTIONS.len() }>,
 }
 
 pub static DRIVERS: [Driver; ROUTES] = {
-    let mut drivers =
-        [const { Driver { route: 0, functions: [const { AtomicUsize::new(0) }; _] } }; ROUTES];
+    let mut drivers = [const { Driver { route: 0, functions: FunctionTable::new() } }; ROUTES];
     let mut route = 0;
     #[allow(clippy::indexing_slicing, reason = "evaluated by the compiler")]
     while route < ROUTES {
@@ -31,16 +28,12 @@ impl Driver {
     /// The function's address, or 0 if the driver lacks it.
     #[inline(always)]
     pub fn real(&self, function: Function) -> usize {
-        self.functions.get(function as usize).map_or(0, |slot| slot.load(Acquire))
+        self.functions.get(function as usize).unwrap_or(0)
     }
 
     /// Notes the function's address, and returns false if it already has another.
     pub fn adopt(&self, function: Function, address: usize) -> bool {
-        self.functions.get(function as usize).is_some_and(|slot| {
-            slot.compare_exchange(0, address, Release, Acquire)
-                .err()
-                .is_none_or(|known| known == address)
-        })
+        self.functions.adopt(function as usize, address)
     }
 
     /// Calls a function that returns a status.

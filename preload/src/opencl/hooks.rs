@@ -21,18 +21,10 @@ macro_rules! hooks {
             match function {
                 $($(Function::$name => {
                     const N: usize = Function::$name.signature().arity;
-                    struct This;
-                    impl Hook<N> for This {
-                        #[inline(never)]
-                        #[allow(unused_unsafe)]
-                        unsafe fn run(route: usize, arguments: &[Word; N]) -> Word {
-                            let arguments = *arguments;
-                            let $arguments = arguments;
-                            // SAFETY: the arguments are the function's, named as in its header,
-                            // and bodies follow a pointer only where the driver does or has.
-                            unsafe { ClCall::intercept(route, Function::$name, arguments, |$call| $body) }
-                        }
-                    }
+                    define_hook!(This, N, |route, arguments| {
+                        let $arguments = arguments;
+                        ClCall::intercept(route, Function::$name, arguments, |$call| $body)
+                    });
                     Some(thunks!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15))
                 })+)*
                 _ => None,

@@ -48,11 +48,12 @@ pub fn is_redundant(route: usize) -> bool {
     IS_LAYER.get(route).is_some_and(|layer| layer.load(Relaxed)) && ANY_DRIVER_PATCHED.load(Relaxed)
 }
 
-/// Returns what to hand out for a library's `clGetExtensionFunctionAddress`.
-///
-/// # Safety
-/// `address` is that function.
-pub unsafe fn divert(_name: &CStr, address: usize) -> usize {
+pub fn is_hooked(name: &CStr) -> bool {
+    name == c"clGetExtensionFunctionAddress"
+}
+
+/// Returns what to hand out for a library's function of that name.
+pub fn divert(address: usize) -> usize {
     let hooked = |driver| hook_or_real(driver, Function::clGetExtensionFunctionAddress, address);
     // Opening it again pins it: a library at the same address would be mistaken for this one.
     Library::containing(address).and_then(|_| driver_for(address)).map_or(address, hooked)
@@ -153,7 +154,7 @@ fn hook_table(driver: &Driver, slots: &[AtomicUsize]) {
         .collect();
     std::iter::zip(slots, hooked).for_each(|(slot, address)| slot.store(address, Release));
     if let Some(process) = Process::current() {
-        process.describe_api(super::call::API, "opencl", FUNCTIONS);
+        process.describe_api(super::call::API, "opencl", false, FUNCTIONS);
     }
 }
 

@@ -13,4 +13,4 @@ mod memory;
 mod queries;
 mod queues;
 
-pub use install::divert;
+pub use install::{divert, is_hooked};

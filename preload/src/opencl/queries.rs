@@ -51,13 +51,10 @@ pub unsafe fn queue_info(
         // The driver only says whether it knows the property, since our list may not fit.
         let mut our_size = 0_usize;
         call.arguments = [handle, property, Word(0), Word::NULL, (&mut our_size).into()];
-        // SAFETY: the caller's promise.
-        let amend = |_: &_, status| {
-            if status == CL_SUCCESS {
-                unsafe { answer(&given, room.0, value, size) }
-            } else {
-                status
-            }
+        let amend = |status| match status {
+            // SAFETY: the caller's promise.
+            CL_SUCCESS => unsafe { answer(&given, room.0, value, size) },
+            error => error,
         };
         return call.run_minor_as(amend).value;
     }
@@ -110,7 +107,7 @@ pub unsafe fn profiling_info(call: &mut ClCall<5>, [event, property, room, ..]: 
         return call.run_minor().value;
     }
     call.arguments = [event, property, room, Word::NULL, Word::NULL];
-    call.run_minor_as(|_, _| CL_PROFILING_INFO_NOT_AVAILABLE).value
+    call.run_minor_as(|_| CL_PROFILING_INFO_NOT_AVAILABLE).value
 }
 
 unsafe fn queue_of(call: &ClCall<5>, event: Word) -> Option<&'static Queue> {

@@ -1,0 +1,154 @@
+//! Follows the ranges that each thread has open.
+
+use std::collections::BTreeSet;
+use std::rc::Rc;
+
+use gpuprof_format::record::{self, MAX_RANGE_DEPTH};
+use itertools::Itertools;
+use rustc_hash::FxHashMap;
+
+use crate::intern::Interner;
+use crate::rows::{Marker, MarkerPath, MaybeTime, Thread};
+use crate::spool::{Scratch, Spool};
+
+/// The texts of markers, and the tree of their nestings.
+#[derive(Default)]
+pub struct Paths {
+    pub texts: Interner<Rc<str>>,
+    /// A node is its parent and its text.
+    nodes: Interner<(Option<u32>, u32)>,
+}
+
+impl Paths {
+    /// The length of the longest [`text`](Self::text).
+    pub fn longest(&self) -> usize {
+        let mut lengths: Vec<usize> = Vec::new();
+        for &(parent, text) in self.nodes.values() {
+            lengths.push(
+                parent.map_or(0, |parent| lengths[parent as usize] + 1) + self.texts[text].len(),
+            );
+        }
+        lengths.into_iter().max().unwrap_or(0)
+    }
+    /// The ranges' texts from the outermost in, parted by slashes.
+    pub fn text(&self, path: MarkerPath) -> Option<String> {
+        let inside_out = std::iter::successors(Some(path.node()?), |&node| self.nodes[node].0);
+        Some(
+            inside_out
+                .map(|node| &*self.texts[self.nodes[node].1])
+                .collect_vec()
+                .into_iter()
+                .rev()
+                .join("/"),
+        )
+    }
+}
+
+struct Level {
+    id: u64,
+    text: u32,
+    node: u32,
+}
+
+pub struct Markers {
+    rows: Spool<Marker>,
+    paths: Paths,
+    /// By process and id.
+    open: FxHashMap<(u32, u64), Marker>,
+    /// By thread; none is empty.
+    stacks: FxHashMap<u32, Vec<Level>>,
+    /// The threads that have a stack, as process, start of the outermost range, and thread.
+    active: BTreeSet<(u32, i64, u32)>,
+    active_since: FxHashMap<u32, i64>,
+}
+
+impl Markers {
+    pub fn new(scratch: &Rc<Scratch>) -> Self {
+        Self {
+            rows: Spool::new(scratch),
+            paths: Paths::default(),
+            open: FxHashMap::default(),
+            stacks: FxHashMap::default(),
+            active: BTreeSet::new(),
+            active_since: FxHashMap::default(),
+        }
+    }
+
+    fn row(&mut self, thread: u32, start: i64, marker: record::Marker) -> Marker {
+        Marker {
+            start,
+            end: MaybeTime::UNKNOWN,
+            text: self.paths.texts.intern(marker.text.into()),
+            domain: self.paths.texts.intern(marker.domain.into()),
+            thread,
+            depth: self.stacks.get(&thread).map_or(0, Vec::len) as u16,
+            is_range: 1,
+        }
+    }
+
+    pub fn mark(&mut self, thread: u32, time: i64, mark: record::Marker) {
+        let row = self.row(thread, time, mark);
+        self.rows.push(Marker { end: time.into(), is_range: 0, ..row });
+    }
+
+    pub fn open(&mut self, process: u32, thread: u32, start: i64, range: record::Marker) {
+        let id = range.id;
+        // Each new chunk repeats its thread's open ranges.
+        if self.open.contains_key(&(process, id)) {
+            return;
+        }
+        let row = self.row(thread, start, range);
+        self.open.insert((process, id), row);
+        let stack = self.stacks.entry(thread).or_default();
+        if stack.is_empty() {
+            self.active.insert((process, start, thread));
+            self.active_since.insert(thread, start);
+        }
+        if stack.len() < MAX_RANGE_DEPTH {
+            let node = self.paths.nodes.intern((stack.last().map(|level| level.node), row.text));
+            stack.push(Level { id, text: row.text, node });
+        }
+    }
+
+    pub fn close(&mut self, process: u32, id: u64, end: i64) -> Option<()> {
+        let row = self.open.remove(&(process, id))?;
+        self.rows.push(Marker { end: end.max(row.start).into(), ..row });
+        let stack = self.stacks.get_mut(&row.thread)?;
+        let position = stack.iter().rposition(|level| level.id == id)?;
+        stack.remove(position);
+        // Ranges need not close in the order in which they opened.
+        for index in position..stack.len() {
+            let parent = stack[..index].last().map(|level| level.node);
+            stack[index].node = self.paths.nodes.intern((parent, stack[index].text));
+        }
+        if stack.is_empty() {
+            self.stacks.remove(&row.thread);
+            self.active.remove(&(process, self.active_since.remove(&row.thread)?, row.thread));
+        }
+        Some(())
+    }
+
+    /// The thread's open ranges. If it has none, those of the thread of its process that last went
+    /// from having none to having some.
+    #[inline]
+    pub fn path(&self, index: u32, thread: &Thread) -> MarkerPath {
+        if self.stacks.is_empty() {
+            return MarkerPath::default();
+        }
+        let innermost = |thread: u32| self.stacks.get(&thread)?.last().map(|level| level.node);
+        let own = innermost(index).map(|node| MarkerPath::new(node, false));
+        let inferred = || {
+            let &(_, _, other) = self
+                .active
+                .range((thread.process, i64::MIN, 0)..=(thread.process, i64::MAX, u32::MAX))
+                .next_back()?;
+            innermost(other).map(|node| MarkerPath::new(node, true))
+        };
+        own.or_else(inferred).unwrap_or_default()
+    }
+
+    pub fn finish(mut self) -> (Spool<Marker>, Paths) {
+        self.open.into_values().for_each(|row| self.rows.push(row));
+        (self.rows, self.paths)
+    }
+}

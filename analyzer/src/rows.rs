@@ -1,0 +1,267 @@
+//! The rows of a timeline, as plain data that can be spooled. Their numbers are indices into
+//! [`Timeline`](crate::timeline::Timeline), and their times are nanoseconds since its start.
+
+use std::rc::Rc;
+
+use gpuprof_format::record::{Direction, Kernel, MemoryKind};
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
+use crate::spool::Row;
+
+/// A time that may be unknown.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, IntoBytes, Immutable)]
+#[repr(transparent)]
+pub struct MaybeTime(i64);
+
+impl MaybeTime {
+    pub const UNKNOWN: Self = Self(i64::MIN);
+
+    pub fn get(self) -> Option<i64> {
+        (self != Self::UNKNOWN).then_some(self.0)
+    }
+}
+
+impl From<i64> for MaybeTime {
+    fn from(time: i64) -> Self {
+        Self(time)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Status {
+    Ok,
+    Failed,
+    Unfinished,
+    Untimed,
+}
+
+impl Status {
+    pub const ALL: [Self; 4] = [Self::Ok, Self::Failed, Self::Unfinished, Self::Untimed];
+
+    pub fn name(self) -> &'static str {
+        ["ok", "failed", "unfinished", "untimed"][self as usize]
+    }
+}
+
+/// A kernel or a transfer on a device.
+#[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub struct Operation {
+    /// Its start; without device times, its launch. On the device's clock until it is aligned.
+    pub time: i64,
+    pub duration: i64,
+    /// How long before its start it was passed to the device.
+    pub submitted_before: MaybeTime,
+    pub launch: MaybeTime,
+    /// That of its launching call, or 0.
+    pub correlation: u64,
+    pub activity: u32,
+    pub thread: u32,
+    pub marker: MarkerPath,
+    /// The graph that it was launched with, or 0.
+    pub graph: u32,
+    pub queue: u32,
+    /// Its place among the operations of its launch, as far as this can count.
+    pub part: u16,
+    pub status: u16,
+}
+
+impl Operation {
+    pub fn status(&self) -> Status {
+        Status::ALL[self.status as usize]
+    }
+
+    pub fn start(&self) -> Option<i64> {
+        (self.status() == Status::Ok).then_some(self.time)
+    }
+
+    pub fn duration(&self) -> Option<i64> {
+        self.start().map(|_| self.duration)
+    }
+
+    pub fn end(&self) -> Option<i64> {
+        self.start().map(|start| start + self.duration)
+    }
+
+    pub fn submit(&self) -> Option<i64> {
+        let submit = self.start()? - self.submitted_before.get()?;
+        Some(submit.max(self.launch.get().unwrap_or(0)))
+    }
+
+    pub fn correlation(&self) -> Option<u64> {
+        (self.correlation != 0).then_some(self.correlation)
+    }
+}
+
+/// The ranges that were open at a launch: a node of [`Paths`](crate::load::Paths), and whether
+/// they were another thread's.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, FromBytes, IntoBytes, Immutable)]
+#[repr(transparent)]
+pub struct MarkerPath(u32);
+
+impl MarkerPath {
+    pub fn new(node: u32, inferred: bool) -> Self {
+        Self((node + 1) << 1 | u32::from(inferred))
+    }
+
+    pub fn node(self) -> Option<u32> {
+        (self.0 >> 1).checked_sub(1)
+    }
+
+    pub fn is_inferred(self) -> bool {
+        self.0 & 1 == 1
+    }
+}
+
+/// What many operations have in common.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Activity {
+    pub api: u8,
+    pub agent: Option<u32>,
+
+    pub task: Task,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Task {
+    /// Its `name` is an index into the catalog's kernel names.
+    Kernel(Kernel),
+    Transfer(Transfer),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Transfer {
+    pub direction: Direction,
+    pub bytes: Option<u64>,
+    pub source: Option<u32>,
+    pub destination: Option<u32>,
+    pub pinned: Option<bool>,
+}
+
+impl Transfer {
+    pub fn host_memory(&self) -> Option<&'static str> {
+        self.pinned.map(|pinned| if pinned { "pinned" } else { "pageable" })
+    }
+}
+
+impl Task {
+    pub fn kernel(&self) -> Option<&Kernel> {
+        match self {
+            Self::Kernel(kernel) => Some(kernel),
+            Self::Transfer(_) => None,
+        }
+    }
+}
+
+pub fn direction_name(direction: Direction) -> &'static str {
+    match direction {
+        Direction::HostToDevice => "host_to_device",
+        Direction::DeviceToHost => "device_to_host",
+        Direction::DeviceToDevice => "device_to_device",
+        Direction::HostToHost => "host_to_host",
+        Direction::Fill => "fill",
+        Direction::Map => "map",
+        Direction::Unmap => "unmap",
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Queue {
+    pub process: u32,
+    pub pid: u32,
+    pub agent: Option<u32>,
+    pub id: u32,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Thread {
+    pub process: u32,
+    pub pid: u32,
+    /// None stands for the process, where the thread is not known.
+    pub tid: Option<u32>,
+    pub name: Rc<str>,
+}
+
+#[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub struct Call {
+    pub start: i64,
+    /// Unknown if it has not returned.
+    pub end: MaybeTime,
+    pub correlation: u64,
+    pub thread: u32,
+    pub result: i32,
+    /// The index of the name of the kernel that it launches, or [`Call::NO_KERNEL`].
+    pub kernel: u32,
+    pub function: u16,
+    /// 1 if it gave a device work.
+    pub launched: u16,
+}
+
+impl Call {
+    pub const NO_KERNEL: u32 = u32::MAX;
+}
+
+#[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub struct Allocation {
+    pub start: i64,
+    pub end: i64,
+    /// That of its call; 0 outside a capture window, where it only counts towards totals.
+    pub correlation: u64,
+    pub address: u64,
+    pub bytes: u64,
+    pub thread: u32,
+    /// The agent plus one; 0 if unknown.
+    pub agent: u16,
+    pub kind: u8,
+    pub freed: u8,
+}
+
+impl Allocation {
+    pub fn agent(&self) -> Option<u32> {
+        u32::from(self.agent).checked_sub(1)
+    }
+
+    pub fn is_pinned(&self) -> bool {
+        self.kind == MemoryKind::Pinned as u8
+    }
+
+    pub fn kind_name(&self) -> &'static str {
+        ["device", "pinned", "managed"][usize::from(self.kind)]
+    }
+}
+
+#[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub struct Marker {
+    pub start: i64,
+    /// Unknown if it was never closed; `start` for a mark.
+    pub end: MaybeTime,
+    pub text: u32,
+    pub domain: u32,
+    pub thread: u32,
+    pub depth: u16,
+    /// 1 for a range, 0 for a mark.
+    pub is_range: u16,
+}
+
+#[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub struct Sample {
+    pub time: i64,
+    pub raw: u64,
+}
+
+macro_rules! ordered_by {
+    ($($row:ty: $field:ident),*) => {
+        $(impl Row for $row {
+            #[inline]
+            fn key(&self) -> i64 {
+                self.$field
+            }
+        })*
+    };
+}
+
+ordered_by!(Operation: time, Call: start, Allocation: end, Marker: start, Sample: time);

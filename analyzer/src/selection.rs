@@ -1,0 +1,211 @@
+//! The part of a timeline that the user asked for. Every output reads its rows through here.
+
+use std::ops::RangeInclusive;
+use std::time::Duration;
+
+use anyhow::{Result, bail, ensure};
+use gpuprof_format::read::Timebase;
+use itertools::Itertools;
+use jiff::tz::TimeZone;
+use jiff::{Timestamp, ToSpan};
+use regex::Regex;
+use rustc_hash::FxHashMap;
+
+use crate::arguments::{Arguments, Moment};
+use crate::join::{Join, Measured};
+use crate::rows::{Allocation, Call, Marker, Operation, Sample};
+use crate::timeline::{Owner, Timeline};
+
+pub struct Selection<'a> {
+    pub timeline: &'a Timeline,
+    pub window: RangeInclusive<i64>,
+    /// Whether anything was asked to be left out.
+    pub is_partial: bool,
+    /// By index of name.
+    kernels: Option<Vec<bool>>,
+    /// By pid: the selected ranges' times, sorted and disjoint.
+    ranges: Option<FxHashMap<u32, Vec<(i64, i64)>>>,
+}
+
+impl<'a> Selection<'a> {
+    pub fn new(arguments: &Arguments, timeline: &'a Timeline) -> Result<Self> {
+        let time =
+            |moment: Option<Moment>| moment.map(|moment| since_start(moment, timeline)).transpose();
+        let from =
+            time(arguments.from)?.or(arguments.last.map(|last| timeline.end - nanoseconds(last)));
+        let to = time(arguments.to)?;
+        let window = from.unwrap_or(i64::MIN)..=to.unwrap_or(i64::MAX);
+        ensure!(!window.is_empty(), "--from is later than --to, so nothing is selected");
+        let names = timeline.catalog.kernel_names.values();
+        let kernels = arguments
+            .kernel
+            .as_ref()
+            .map(|pattern| names.iter().map(|name| pattern.is_match(name)).collect());
+        let occurrences = arguments.occurrence.clone().unwrap_or(1..=usize::MAX);
+        let ranges = arguments
+            .marker
+            .as_ref()
+            .map(|pattern| ranges(timeline, pattern, &occurrences))
+            .transpose()?;
+        let is_partial =
+            from.is_some() || to.is_some() || arguments.kernel.is_some() || ranges.is_some();
+        Ok(Self { timeline, window, is_partial, kernels, ranges })
+    }
+
+    fn overlaps_window(&self, start: i64, end: i64) -> bool {
+        start <= *self.window.end() && *self.window.start() <= end
+    }
+
+    fn in_ranges(&self, pid: u32, time: i64) -> bool {
+        self.ranges
+            .as_ref()
+            .is_none_or(|ranges| ranges.get(&pid).is_some_and(|ranges| covers(ranges, time)))
+    }
+
+    fn includes(&self, thread: u32, start: i64, end: i64) -> bool {
+        !self.is_partial
+            || (self.overlaps_window(start, end)
+                && self.in_ranges(self.timeline.threads[thread].pid, start))
+    }
+
+    fn includes_kernel(&self, name: u32) -> bool {
+        self.kernels
+            .as_ref()
+            .and_then(|kernels| kernels.get(name as usize))
+            .is_none_or(|&matches| matches)
+    }
+
+    pub fn includes_operation(&self, operation: &Operation) -> bool {
+        if !self.is_partial {
+            return true;
+        }
+        let end = if operation.status() == crate::rows::Status::Unfinished {
+            i64::MAX
+        } else {
+            operation.time + operation.duration
+        };
+        self.overlaps_window(operation.time, end)
+            && self.in_ranges(
+                self.timeline.threads[operation.thread].pid,
+                operation.launch.get().unwrap_or(operation.time),
+            )
+            && self
+                .timeline
+                .activity(operation)
+                .task
+                .kernel()
+                .is_none_or(|kernel| self.includes_kernel(kernel.name))
+    }
+
+    pub fn operations(&self) -> impl Iterator<Item = Operation> {
+        self.timeline.operations().filter(|operation| self.includes_operation(operation))
+    }
+
+    /// The same, kernels with their counters. Those that are left out still take their share.
+    pub fn measured_operations(&self) -> impl Iterator<Item = Measured> {
+        Join::new(self.timeline, self.timeline.operations())
+            .filter(|measured| self.includes_operation(&measured.operation))
+    }
+
+    pub fn calls(&self) -> impl Iterator<Item = Call> {
+        self.timeline.calls.iter().filter(|call| {
+            self.includes(call.thread, call.start, call.end.get().unwrap_or(i64::MAX))
+                && self.includes_kernel(call.kernel)
+        })
+    }
+
+    pub fn allocations(&self) -> impl Iterator<Item = Allocation> {
+        self.timeline
+            .allocations
+            .iter()
+            .filter(|row| row.correlation != 0 && self.includes(row.thread, row.start, row.end))
+    }
+
+    pub fn markers(&self) -> impl Iterator<Item = Marker> {
+        self.timeline
+            .markers
+            .iter()
+            .filter(|row| self.includes(row.thread, row.start, row.end.get().unwrap_or(i64::MAX)))
+    }
+
+    pub fn includes_moment(&self, owner: Owner, time: i64) -> bool {
+        self.window.contains(&time)
+            && match (owner, &self.ranges) {
+                (Owner::Process(pid), _) => self.in_ranges(pid, time),
+                (Owner::Agent(_), ranges) => ranges
+                    .as_ref()
+                    .is_none_or(|ranges| ranges.values().any(|ranges| covers(ranges, time))),
+            }
+    }
+
+    /// The samples of the series with this index.
+    pub fn samples(&self, series: usize) -> impl Iterator<Item = Sample> {
+        let owner = self.timeline.owner(&self.timeline.catalog.series[series]);
+        self.timeline.samples[series]
+            .iter()
+            .filter(move |sample| self.includes_moment(owner, sample.time))
+    }
+}
+
+fn covers(ranges: &[(i64, i64)], time: i64) -> bool {
+    ranges[..ranges.partition_point(|&(start, _)| start <= time)]
+        .last()
+        .is_some_and(|&(_, end)| time <= end)
+}
+
+fn nanoseconds(duration: Duration) -> i64 {
+    duration.as_nanos().min(Timebase::LIMIT_NS as u128) as i64
+}
+
+fn since_start(moment: Moment, timeline: &Timeline) -> Result<i64> {
+    let start = Timestamp::from_nanosecond(timeline.start_unix_ns.into())?;
+    let instant = match moment {
+        Moment::SinceStart(duration) => return Ok(nanoseconds(duration)),
+        Moment::Instant(instant) => instant,
+        Moment::LocalDateTime(local) => local.to_zoned(TimeZone::system())?.timestamp(),
+        Moment::LocalTime(time) => {
+            let first_day = start.to_zoned(TimeZone::system()).with().time(time).build()?;
+            let next_day = first_day.checked_add(1.day())?.timestamp();
+            let in_trace = next_day.duration_since(start).as_nanos() <= i128::from(timeline.end);
+            if first_day.timestamp() < start && in_trace { next_day } else { first_day.timestamp() }
+        }
+    };
+    let limit = i128::from(Timebase::LIMIT_NS);
+    Ok(instant.duration_since(start).as_nanos().clamp(-limit, limit) as i64)
+}
+
+fn ranges(
+    timeline: &Timeline,
+    pattern: &Regex,
+    wanted: &RangeInclusive<usize>,
+) -> Result<FxHashMap<u32, Vec<(i64, i64)>>> {
+    let matches =
+        timeline.paths.texts.values().iter().map(|text| pattern.is_match(text)).collect_vec();
+    let mut found: FxHashMap<u32, usize> = FxHashMap::default();
+    let mut selected: FxHashMap<u32, Vec<(i64, i64)>> = FxHashMap::default();
+    for range in timeline
+        .markers
+        .iter()
+        .filter(|marker| marker.is_range == 1 && matches[marker.text as usize])
+    {
+        let pid = timeline.threads[range.thread].pid;
+        if wanted.contains(found.entry(pid).and_modify(|count| *count += 1).or_insert(1)) {
+            let (ranges, end) =
+                (selected.entry(pid).or_default(), range.end.get().unwrap_or(i64::MAX));
+            match ranges.last_mut() {
+                Some((_, last_end)) if range.start <= *last_end => *last_end = end.max(*last_end),
+                _ => ranges.push((range.start, end)),
+            }
+        }
+    }
+    match found.values().max() {
+        None => bail!(
+            "no range matches --marker '{pattern}'; --csv lists the ranges in its markers table"
+        ),
+        Some(most) if selected.is_empty() => bail!(
+            "--occurrence starts at {}, but only {most} ranges match '{pattern}'",
+            wanted.start()
+        ),
+        Some(_) => Ok(selected),
+    }
+}

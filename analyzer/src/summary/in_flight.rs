@@ -1,0 +1,118 @@
+//! What each process was doing when it ended, or is doing now.
+
+use std::fmt::Write;
+
+use gpuprof_format::catalog::Ending;
+use itertools::Itertools;
+
+use super::totals::{Totals, Unfinished};
+use super::units::{count, duration};
+use super::{printable, short};
+use crate::catalog::Process;
+use crate::rows::{Call, MarkerPath};
+use crate::timeline::{Blocked, Timeline};
+
+/// Empty if every process ended well with nothing in flight.
+pub fn section(timeline: &Timeline, totals: &Totals) -> String {
+    let queues =
+        totals.unfinished.iter().into_group_map_by(|&(&queue, _)| timeline.queues[queue].process);
+    let threads = timeline
+        .blocked
+        .iter()
+        .into_group_map_by(|blocked| timeline.threads[blocked.call.thread].process);
+    let mut text = String::new();
+    for (id, process) in &timeline.catalog.processes {
+        let until = if process.ending.is_some() { process.last_seen } else { timeline.end };
+        let queues = queues
+            .get(id)
+            .into_iter()
+            .flatten()
+            .map(|&(&queue, unfinished)| queue_line(timeline, queue, unfinished, until));
+        let threads = threads
+            .get(id)
+            .into_iter()
+            .flatten()
+            .map(|blocked| thread_line(timeline, blocked, until));
+        let lines = queues.chain(threads).collect_vec();
+        if !lines.is_empty()
+            || process.alive
+            || matches!(process.ending, Some(Ending::Killed(_) | Ending::Exited(1..)))
+        {
+            let rank = process.rank.map(|rank| format!(", rank {rank}")).unwrap_or_default();
+            let _ = writeln!(
+                text,
+                "  Process {} ({}{rank}) {}",
+                process.stored.pid,
+                printable(&process.stored.name),
+                fate(process)
+            );
+            lines.iter().for_each(|line| text.extend(["    ", line, "\n"]));
+        }
+    }
+    text
+}
+
+fn fate(process: &Process) -> String {
+    match process.ending {
+        _ if process.alive => "is running".into(),
+        Some(ending) => format!("{} at {}", describe(ending), duration(process.last_seen)),
+        None if process.replaced => "went on as another program".into(),
+        None => {
+            "ended without running its exit handlers: killed, crashed, or left by _exit or exec"
+                .into()
+        }
+    }
+}
+
+pub fn describe(ending: Ending) -> String {
+    match ending {
+        Ending::Exited(status) => format!("exited with status {status}"),
+        Ending::Killed(signal) => match signal_hook::low_level::signal_name(signal) {
+            Some(name) => format!("was killed by {name}"),
+            None => format!("was killed by signal {signal}"),
+        },
+    }
+}
+
+fn queue_line(
+    timeline: &Timeline,
+    queue: u32,
+    Unfinished { oldest, count: unfinished }: &Unfinished,
+    until: i64,
+) -> String {
+    let activity = timeline.activity(oldest);
+    let mut line = format!(
+        "Queue {} on {}: {} unfinished for {}{}",
+        queue + 1,
+        timeline.catalog.agents.label(activity.agent).unwrap_or("an unknown device"),
+        short(timeline.name(oldest)),
+        duration((until - oldest.time).max(0)),
+        within(timeline, oldest.marker),
+    );
+    if *unfinished > 1 {
+        let _ = write!(line, ", with {} more behind it", count(unfinished - 1));
+        if timeline.catalog.api(activity.api).is_some_and(|api| api.withholds_completions) {
+            line.push_str(" (all in doubt: this runtime reports work in batches, so the one that is stuck may be any of them)");
+        }
+    }
+    line
+}
+
+fn thread_line(timeline: &Timeline, Blocked { call, marker }: &Blocked, until: i64) -> String {
+    let thread = &timeline.threads[call.thread];
+    let kernel = (call.kernel != Call::NO_KERNEL)
+        .then(|| format!(" of {}", short(&timeline.catalog.kernel_names[call.kernel])));
+    format!(
+        "Thread {} ({}): in {}{} for {}{}",
+        thread.tid.unwrap_or(thread.pid),
+        printable(&thread.name),
+        printable(timeline.catalog.function_name(call.function)),
+        kernel.unwrap_or_default(),
+        duration((until - call.start).max(0)),
+        within(timeline, *marker),
+    )
+}
+
+fn within(timeline: &Timeline, marker: MarkerPath) -> String {
+    timeline.paths.text(marker).map(|path| format!(", in {}", short(&path))).unwrap_or_default()
+}

@@ -1,0 +1,395 @@
+//! Lays a timeline out on tracks, for any viewer's format.
+
+use std::io::Result;
+
+use gpuprof_format::catalog::CounterKind;
+use itertools::Itertools;
+use rustc_hash::{FxHashMap, FxHashSet};
+use smallvec::{SmallVec, smallvec};
+
+use crate::rows::{Call, Operation, Task};
+use crate::selection::Selection;
+use crate::tables::DIMENSIONS;
+use crate::timeline::{Owner, Timeline};
+use crate::{join, memory};
+
+/// Tracks are numbered from 1, in the order in which they are declared.
+pub type TrackId = u64;
+
+#[derive(Clone, Copy)]
+pub enum TrackKind<'a> {
+    Process,
+    Thread {
+        tid: u32,
+    },
+    /// Slices that belong to no thread. Viewers may show lanes of one name as one row.
+    Lane,
+    Counter {
+        unit: &'a str,
+    },
+}
+
+pub struct Track<'a> {
+    pub id: TrackId,
+    /// Its process's track and pid; none for a device's.
+    pub process: Option<(TrackId, u32)>,
+    pub name: &'a str,
+    pub kind: TrackKind<'a>,
+}
+
+/// Slices on one track nest or follow each other, and never overlap otherwise.
+pub struct Slice<'a> {
+    pub track: TrackId,
+    pub category: &'static str,
+    pub name: &'a str,
+    pub start: i64,
+    pub end: End,
+    pub arguments: SmallVec<[(&'static str, Argument<'a>); 8]>,
+    /// The arrows that start here.
+    pub arrows_out: std::ops::Range<u64>,
+    pub arrow_in: Option<u64>,
+}
+
+#[derive(Clone, Copy)]
+pub enum End {
+    At(i64),
+    Never,
+    /// The slice is a moment.
+    AtOnce,
+}
+
+#[derive(Clone, Copy)]
+pub enum Argument<'a> {
+    Integer(i64),
+    Text(&'a str),
+}
+
+pub trait Viewer {
+    fn track(&mut self, track: &Track) -> Result<()>;
+    fn slice(&mut self, slice: &Slice) -> Result<()>;
+    fn counter(&mut self, track: TrackId, time: i64, value: f64) -> Result<()>;
+}
+
+pub fn cost(timeline: &Timeline) -> u64 {
+    timeline.calls.len() + timeline.operation_count() + timeline.markers.len()
+}
+
+pub fn lay_out(selection: &Selection, viewer: &mut impl Viewer) -> Result<()> {
+    let mut layout =
+        Layout { selection, timeline: selection.timeline, viewer, tracks: FxHashMap::default() };
+    // Calls come before operations, so that an arrow points the right way when their times are equal.
+    layout.calls()?;
+    layout.operations()?;
+    layout.markers()?;
+    layout.samples()?;
+    layout.memory()
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Key {
+    Process(u32),
+    Thread { pid: u32, tid: u32 },
+    Queue { queue: u32, lane: usize },
+    Untimed { queue: u32 },
+    Markers { thread: u32, lane: usize },
+    Series { index: usize, as_rate: bool },
+    Memory(Option<u32>),
+}
+
+struct Layout<'a, V> {
+    selection: &'a Selection<'a>,
+    timeline: &'a Timeline,
+    viewer: &'a mut V,
+    tracks: FxHashMap<Key, TrackId>,
+}
+
+/// One launch can become this many operations and still have an arrow to each.
+const ARROWS_PER_LAUNCH: u64 = u16::MAX as u64;
+
+impl<V: Viewer> Layout<'_, V> {
+    /// Declares the track when it is first used.
+    fn track(
+        &mut self,
+        key: Key,
+        pid: Option<u32>,
+        kind: TrackKind,
+        name: impl FnOnce() -> String,
+    ) -> Result<TrackId> {
+        if let Some(&id) = self.tracks.get(&key) {
+            return Ok(id);
+        }
+        let process = match (key, pid) {
+            (Key::Process(_), Some(pid)) => Some((self.tracks.len() as u64 + 1, pid)),
+            (_, Some(pid)) => Some((self.process_track(pid)?, pid)),
+            (_, None) => None,
+        };
+        let id = self.tracks.len() as u64 + 1;
+        self.viewer.track(&Track { id, process, name: &name(), kind })?;
+        self.tracks.insert(key, id);
+        Ok(id)
+    }
+
+    #[inline(never)]
+    fn process_track(&mut self, pid: u32) -> Result<TrackId> {
+        let catalog = &self.timeline.catalog;
+        let name: &dyn Fn() -> String =
+            &|| match catalog.processes.values().rfind(|process| process.stored.pid == pid) {
+                Some(process) => {
+                    process.stored.name.clone()
+                        + &process.rank.map(|rank| format!(" (rank {rank})")).unwrap_or_default()
+                }
+                None => catalog.run.command.first().cloned().unwrap_or_default(),
+            };
+        self.track(Key::Process(pid), Some(pid), TrackKind::Process, name)
+    }
+
+    fn calls(&mut self) -> Result<()> {
+        let timeline = self.timeline;
+        // An arrow needs both its ends, and a selection may leave either out.
+        let selected: Option<FxHashSet<u64>> =
+            self.selection.is_partial.then(|| self.selection.operations().map(arrow).collect());
+        for call in self.selection.calls() {
+            let thread = &timeline.threads[call.thread];
+            let (pid, tid) = (thread.pid, thread.tid.unwrap_or(thread.pid));
+            let track =
+                self.track(Key::Thread { pid, tid }, Some(pid), TrackKind::Thread { tid }, || {
+                    thread.name.to_string()
+                })?;
+            let mut arguments =
+                smallvec![("correlation_id", Argument::Integer(call.correlation as i64))];
+            if call.result != 0 {
+                SmallVec::push(&mut arguments, ("result", Argument::Integer(call.result.into())));
+            }
+            let arrows = self.arrows_from(&call);
+            let is_wanted = selected
+                .as_ref()
+                .is_none_or(|selected| arrows.clone().any(|arrow| selected.contains(&arrow)));
+            self.viewer.slice(&Slice {
+                track,
+                category: "call",
+                name: timeline.catalog.function_name(call.function),
+                start: call.start,
+                end: call.end.get().map_or(End::Never, End::At),
+                arguments,
+                arrows_out: if is_wanted { arrows } else { 0..0 },
+                arrow_in: None,
+            })?;
+        }
+        Ok(())
+    }
+
+    fn arrows_from(&self, call: &Call) -> std::ops::Range<u64> {
+        let parts = if call.launched == 0 {
+            0
+        } else {
+            self.timeline.part_counts.get(&call.correlation).copied().unwrap_or(1)
+        };
+        let first = call.correlation * ARROWS_PER_LAUNCH;
+        first..first + u64::from(parts).min(ARROWS_PER_LAUNCH)
+    }
+
+    fn operations(&mut self) -> Result<()> {
+        let timeline = self.timeline;
+        let mut lane_ends: FxHashMap<u32, Vec<i64>> = FxHashMap::default();
+        let mut shapes: FxHashMap<u32, Vec<(&str, String)>> = FxHashMap::default();
+        for operation in self.selection.operations() {
+            let activity = timeline.activity(&operation);
+            let (key, suffix) = match operation.end() {
+                Some(end) => {
+                    let lane = free_lane(
+                        lane_ends.entry(operation.queue).or_default(),
+                        operation.time,
+                        end,
+                    );
+                    (Key::Queue { queue: operation.queue, lane }, "")
+                }
+                None => {
+                    (Key::Untimed { queue: operation.queue }, ": launches without device times")
+                }
+            };
+            let name = || {
+                format!(
+                    "Queue {} on {}{suffix}",
+                    operation.queue + 1,
+                    timeline.catalog.agents.title(activity.agent)
+                )
+            };
+            let track =
+                self.track(key, Some(timeline.queues[operation.queue].pid), TrackKind::Lane, name)?;
+            let marker = timeline.paths.text(operation.marker);
+            let mut arguments = SmallVec::new();
+            arguments.extend(
+                operation.correlation().map(|id| ("correlation_id", Argument::Integer(id as i64))),
+            );
+            let shape =
+                shapes.entry(operation.activity).or_insert_with(|| describe(&activity.task));
+            arguments.extend(shape.iter().map(|(name, text)| (*name, Argument::Text(text))));
+            if let Task::Transfer(transfer) = activity.task {
+                arguments
+                    .extend(transfer.bytes.map(|bytes| ("bytes", Argument::Integer(bytes as i64))));
+            }
+            arguments.extend(marker.as_deref().map(|marker| ("marker", Argument::Text(marker))));
+            arguments.extend(
+                operation
+                    .end()
+                    .is_none()
+                    .then(|| ("status", Argument::Text(operation.status().name()))),
+            );
+            self.viewer.slice(&Slice {
+                track,
+                category: if activity.task.kernel().is_some() { "kernel" } else { "copy" },
+                name: timeline.name(&operation),
+                start: operation.time,
+                end: operation.end().map_or(End::AtOnce, End::At),
+                arguments,
+                arrows_out: 0..0,
+                arrow_in: (operation.correlation != 0
+                    && u64::from(operation.part) < ARROWS_PER_LAUNCH)
+                    .then(|| arrow(operation)),
+            })?;
+        }
+        Ok(())
+    }
+
+    fn markers(&mut self) -> Result<()> {
+        let timeline = self.timeline;
+        let mut open_ends: FxHashMap<u32, Vec<Vec<i64>>> = FxHashMap::default();
+        for marker in self.selection.markers() {
+            let thread = &timeline.threads[marker.thread];
+            let lane = nesting_lane(
+                open_ends.entry(marker.thread).or_default(),
+                marker.start,
+                marker.end.get().unwrap_or(i64::MAX),
+            );
+            let name =
+                || format!("Markers of {} {}", thread.name, thread.tid.unwrap_or(thread.pid));
+            let track = self.track(
+                Key::Markers { thread: marker.thread, lane },
+                Some(thread.pid),
+                TrackKind::Lane,
+                name,
+            )?;
+            let domain =
+                Some(&*timeline.paths.texts[marker.domain]).filter(|domain| !domain.is_empty());
+            self.viewer.slice(&Slice {
+                track,
+                category: "marker",
+                name: &timeline.paths.texts[marker.text],
+                start: marker.start,
+                end: if marker.is_range == 1 {
+                    marker.end.get().map_or(End::Never, End::At)
+                } else {
+                    End::AtOnce
+                },
+                arguments: domain
+                    .map(|domain| ("domain", Argument::Text(domain)))
+                    .into_iter()
+                    .collect(),
+                arrows_out: 0..0,
+                arrow_in: None,
+            })?;
+        }
+        Ok(())
+    }
+
+    fn samples(&mut self) -> Result<()> {
+        let (selection, timeline) = (self.selection, self.timeline);
+        for (index, series) in timeline.catalog.series.iter().enumerate() {
+            let counter = &series.counter;
+            let (pid, name) = match timeline.owner(series) {
+                Owner::Process(pid) => (Some(pid), counter.name.clone()),
+                Owner::Agent(agent) => {
+                    (None, format!("{} on {}", counter.name, timeline.catalog.agents.title(agent)))
+                }
+            };
+            let mut point = |as_rate, time, raw: f64| {
+                let kind = TrackKind::Counter { unit: &counter.unit };
+                let name = || if as_rate { format!("{name} per second") } else { name.clone() };
+                let track = self.track(Key::Series { index, as_rate }, pid, kind, name)?;
+                self.viewer.counter(track, time, raw * counter.scale)
+            };
+            selection
+                .samples(index)
+                .try_for_each(|sample| point(false, sample.time, sample.raw as f64))?;
+            // A running total only climbs, and its slope is what the eye is after.
+            if let CounterKind::Cumulative { wrap_bits } = counter.kind {
+                for (before, after) in selection
+                    .samples(index)
+                    .tuple_windows()
+                    .filter(|(before, after)| before.time < after.time)
+                {
+                    if let Some(increase) = join::increase(before.raw, after.raw, wrap_bits) {
+                        point(
+                            true,
+                            before.time,
+                            increase as f64 * 1e9 / (after.time - before.time) as f64,
+                        )?;
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn memory(&mut self) -> Result<()> {
+        let (selection, agents) = (self.selection, &self.timeline.catalog.agents);
+        let mut point = |level: memory::Level| {
+            let name = || format!("Device memory of {}", agents.title(level.agent));
+            let track = self.track(
+                Key::Memory(level.agent),
+                None,
+                TrackKind::Counter { unit: "bytes" },
+                name,
+            )?;
+            self.viewer.counter(track, level.time, level.bytes as f64)
+        };
+        let mut result = Ok(());
+        memory::levels(selection, |level| {
+            if result.is_ok() {
+                result = point(level);
+            }
+        });
+        result
+    }
+}
+
+fn arrow(operation: Operation) -> u64 {
+    operation.correlation * ARROWS_PER_LAUNCH + u64::from(operation.part)
+}
+
+fn describe(task: &Task) -> Vec<(&'static str, String)> {
+    match task {
+        Task::Kernel(kernel) => {
+            let sizes = DIMENSIONS.map(|(name, size)| {
+                Some((
+                    name,
+                    format!("{}x{}x{}", size(kernel, 0)?, size(kernel, 1)?, size(kernel, 2)?),
+                ))
+            });
+            sizes.into_iter().flatten().collect()
+        }
+        Task::Transfer(transfer) => {
+            transfer.host_memory().map(|kind| ("host_memory", kind.into())).into_iter().collect()
+        }
+    }
+}
+
+/// The first lane that is free from `start` on. Slices come in order of their start.
+fn free_lane(ends: &mut Vec<i64>, start: i64, end: i64) -> usize {
+    let lane = ends.iter().position(|&busy_until| busy_until <= start).unwrap_or(ends.len());
+    ends.resize(ends.len().max(lane + 1), 0);
+    ends[lane] = end;
+    lane
+}
+
+/// The same, where a slice may also lie wholly within the innermost one of a lane.
+fn nesting_lane(lanes: &mut Vec<Vec<i64>>, start: i64, end: i64) -> usize {
+    let fits = |open: &mut Vec<i64>| {
+        while open.pop_if(|&mut open_until| open_until <= start).is_some() {}
+        open.last().is_none_or(|&open_until| end <= open_until)
+    };
+    let lane = lanes.iter_mut().position(fits).unwrap_or(lanes.len());
+    lanes.resize(lanes.len().max(lane + 1), Vec::new());
+    lanes[lane].push(end);
+    lane
+}

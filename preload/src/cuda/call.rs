@@ -1,0 +1,123 @@
+//! An intercepted CUDA call.
+
+use std::cell::Cell;
+use std::ops::{Deref, DerefMut};
+
+use gpuprof_bindings::cuda::{CUDA_ERROR_NOT_FOUND, CUDA_SUCCESS, FUNCTIONS, Function};
+use gpuprof_format::catalog::function_id;
+
+use super::install;
+use crate::core::call::Call;
+use crate::core::process::Process;
+use crate::core::thread::Thread;
+use crate::core::thunk::{Word, invoke};
+
+pub const API: u8 = 1;
+
+pub fn describe_api() {
+    if let Some(process) = Process::current() {
+        process.describe_api(API, "cuda", true, FUNCTIONS);
+    }
+}
+
+thread_local! {
+    static INSIDE: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Marks the thread as being within a hook. CUDA never calls the program back in a way that lets it
+/// call CUDA, so a call that arrives meanwhile is the driver's, CUPTI's or the same one again.
+pub struct Inside(());
+
+impl Inside {
+    /// None if it already is.
+    #[inline(always)]
+    pub fn enter() -> Option<Self> {
+        (!INSIDE.replace(true)).then(|| Self(()))
+    }
+
+    #[inline(always)]
+    pub fn is_entered() -> bool {
+        INSIDE.get()
+    }
+}
+
+impl Drop for Inside {
+    #[inline(always)]
+    fn drop(&mut self) {
+        INSIDE.set(false);
+    }
+}
+
+pub struct CuCall<const N: usize> {
+    call: Call<N>,
+    /// Whether the null stream means the thread's own default stream.
+    pub per_thread_default: bool,
+}
+
+impl<const N: usize> CuCall<N> {
+    /// Runs `hook` on the call, or just forwards it if it is not the program's or cannot be recorded.
+    ///
+    /// # Safety
+    /// The arguments are those of a call to this function.
+    #[inline(always)]
+    pub unsafe fn intercept(
+        route: usize,
+        function: Function,
+        arguments: [Word; N],
+        hook: impl FnOnce(&mut Self) -> Word,
+    ) -> Word {
+        let Some(real) = install::real(route, function) else { return CUDA_ERROR_NOT_FOUND.into() };
+        if let Some(_inside) = Inside::enter()
+            && let Some(thread) = Thread::current()
+        {
+            // SAFETY: the caller's promise.
+            let call =
+                unsafe { Call::new(thread, function_id(API, function as u16), real, arguments) };
+            return hook(&mut Self { call, per_thread_default: function.has_per_thread_default() });
+        }
+        // SAFETY: the caller's promise.
+        unsafe { invoke(real, arguments) }
+    }
+
+    /// Forwards and records the call. If it succeeded, `then` runs.
+    #[inline(always)]
+    pub fn run(&mut self, then: impl FnOnce(&Self)) -> Word {
+        let result = self.forward();
+        self.record(result.i32());
+        self.on_success(result, then)
+    }
+
+    /// The same for a call that is recorded only with `--all-calls`.
+    #[inline(always)]
+    pub fn run_minor(&mut self, then: impl FnOnce(&Self)) -> Word {
+        if self.thread.process.settings.all_calls {
+            return self.run(then);
+        }
+        let result = self.forward_untimed();
+        self.on_success(result, then)
+    }
+
+    #[inline(always)]
+    fn on_success(&self, result: Word, then: impl FnOnce(&Self)) -> Word {
+        if result.i32() == CUDA_SUCCESS {
+            then(self);
+        }
+        result
+    }
+}
+
+impl<const N: usize> Deref for CuCall<N> {
+    type Target = Call<N>;
+
+    #[inline(always)]
+    fn deref(&self) -> &Call<N> {
+        &self.call
+    }
+}
+
+impl<const N: usize> DerefMut for CuCall<N> {
+    #[inline(always)]
+    fn deref_mut(&mut self) -> &mut Call<N> {
+        &mut self.call
+    }
+}

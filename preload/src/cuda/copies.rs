@@ -1,0 +1,191 @@
+//! Copies and fills: their directions and sizes, as far as the call tells.
+
+use gpuprof_bindings::cuda::*;
+use gpuprof_format::record::{Direction, Transfer, Work};
+
+use super::call::CuCall;
+use super::{devices, driver, submit};
+use crate::core::process::Process;
+use crate::core::thunk::Word;
+
+/// One end of a copy. All memory shares one address space, so the driver can place any address.
+#[derive(Clone, Copy)]
+pub enum End {
+    At(Word),
+    Array,
+}
+
+enum Place {
+    Host {
+        pinned: bool,
+    },
+    /// With its ordinal, if that is known.
+    Device(Option<u32>),
+}
+
+impl End {
+    fn of(memory_type: u32, host: usize, device: usize) -> Self {
+        match memory_type {
+            CU_MEMORYTYPE_HOST => Self::At(Word(host)),
+            CU_MEMORYTYPE_ARRAY => Self::Array,
+            _ => Self::At(Word(device)),
+        }
+    }
+
+    fn place(self) -> Place {
+        let Self::At(address) = self else { return Place::Device(None) };
+        let (mut memory_type, mut ordinal) = (0_u32, 0_u32);
+        let mut questions = [CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL];
+        let mut answers: [Word; 2] = [(&mut memory_type).into(), (&mut ordinal).into()];
+        // SAFETY: both attributes are integers. Memory that CUDA does not know gets the type 0.
+        unsafe {
+            driver::call(
+                Function::cuPointerGetAttributes,
+                [Word(2), (&mut questions).into(), (&mut answers).into(), address],
+            )
+        };
+        match memory_type {
+            CU_MEMORYTYPE_DEVICE => Place::Device(Some(ordinal)),
+            _ => Place::Host { pinned: memory_type == CU_MEMORYTYPE_HOST },
+        }
+    }
+}
+
+/// The two ends and the size of a copy.
+pub struct Copy {
+    pub destination: End,
+    pub source: End,
+    pub bytes: Option<u64>,
+}
+
+impl Copy {
+    pub fn linear(destination: End, source: End, bytes: Word) -> Self {
+        Self { destination, source, bytes: Some(bytes.u64()) }
+    }
+
+    pub fn rectangle(copy: CUDA_MEMCPY2D) -> Self {
+        Self {
+            destination: End::of(copy.dstMemoryType, copy.dstHost, copy.dstDevice),
+            source: End::of(copy.srcMemoryType, copy.srcHost, copy.srcDevice),
+            bytes: product([copy.WidthInBytes, copy.Height]),
+        }
+    }
+
+    pub fn volume(copy: CUDA_MEMCPY3D) -> Self {
+        Self {
+            destination: End::of(copy.dstMemoryType, copy.dstHost, copy.dstDevice),
+            source: End::of(copy.srcMemoryType, copy.srcHost, copy.srcDevice),
+            bytes: product([copy.WidthInBytes, copy.Height, copy.Depth]),
+        }
+    }
+
+    pub fn batched_volume(copy: &CUDA_MEMCPY3D_BATCH_OP) -> Self {
+        let end = |CUmemcpy3DOperand { r#type, op: [address, ..] }| {
+            if r#type == CU_MEMCPY_OPERAND_TYPE_POINTER {
+                End::At(Word(address))
+            } else {
+                End::Array
+            }
+        };
+        let (destination, source) = (end(copy.dst), end(copy.src));
+        // With an array, the extent counts elements of a size that the call does not give.
+        let bytes = product(copy.extent)
+            .filter(|_| matches!((destination, source), (End::At(_), End::At(_))));
+        Self { destination, source, bytes }
+    }
+
+    fn transfer(&self, process: &Process) -> Transfer {
+        let (source, destination) = (self.source.place(), self.destination.place());
+        let direction = Direction::between(
+            matches!(source, Place::Device(_)),
+            matches!(destination, Place::Device(_)),
+        );
+        let plain = Transfer::new(direction, self.bytes);
+        match (source, destination) {
+            (Place::Device(Some(from)), Place::Device(Some(to))) => Transfer {
+                peers: Some((devices::id_of(process, from), devices::id_of(process, to))),
+                ..plain
+            },
+            (Place::Host { pinned }, Place::Device(_))
+            | (Place::Device(_), Place::Host { pinned }) => {
+                Transfer { pinned: Some(pinned), ..plain }
+            }
+            _ => plain,
+        }
+    }
+}
+
+fn product<const N: usize>(factors: [u64; N]) -> Option<u64> {
+    factors.into_iter().try_fold(1, u64::checked_mul)
+}
+
+/// Forwards and records a call that makes the copies that `describe` lists. An empty copy is no work.
+///
+/// # Safety
+/// If the call succeeds, the stream is live.
+pub unsafe fn several<const N: usize, I: IntoIterator<Item = Copy>>(
+    call: &mut CuCall<N>,
+    stream: Word,
+    describe: impl FnOnce() -> I,
+) -> Word {
+    let process = call.thread.process;
+    let pieces = |_: &_| {
+        describe()
+            .into_iter()
+            .filter(|copy| copy.bytes != Some(0))
+            .map(|copy| (stream, Work::Transfer(copy.transfer(process))))
+    };
+    // SAFETY: the caller's promise.
+    unsafe { submit::pieces(call, stream, pieces) }
+}
+
+/// # Safety
+/// If the call succeeds, the stream is live.
+pub unsafe fn linear<const N: usize>(
+    call: &mut CuCall<N>,
+    stream: Word,
+    destination: End,
+    source: End,
+    bytes: Word,
+) -> Word {
+    // SAFETY: the caller's promise.
+    unsafe { several(call, stream, || [Copy::linear(destination, source, bytes)]) }
+}
+
+/// For `cuMemcpyBatchAsync`.
+///
+/// # Safety
+/// If the call succeeds, the stream is live and each list has `count` entries.
+pub unsafe fn batch<const N: usize>(
+    call: &mut CuCall<N>,
+    stream: Word,
+    lists: [Word; 3],
+    count: Word,
+) -> Word {
+    // SAFETY: the caller's promise.
+    unsafe {
+        several(call, stream, || {
+            let [destinations, sources, sizes] = lists.map(|list| list.slice::<Word>(count.0));
+            let copies = destinations.iter().zip(sources).zip(sizes);
+            copies.map(|((&destination, &source), &bytes)| {
+                Copy::linear(End::At(destination), End::At(source), bytes)
+            })
+        })
+    }
+}
+
+/// # Safety
+/// If the call succeeds, the stream is live.
+pub unsafe fn fill<const N: usize>(
+    call: &mut CuCall<N>,
+    stream: Word,
+    element_bytes: u64,
+    width: Word,
+    height: Word,
+) -> Word {
+    let bytes = product([element_bytes, width.u64(), height.u64()]);
+    let work =
+        (bytes != Some(0)).then(|| (stream, Work::Transfer(Transfer::new(Direction::Fill, bytes))));
+    // SAFETY: the caller's promise.
+    unsafe { submit::pieces(call, stream, |_| work) }
+}

@@ -1,0 +1,243 @@
+//! Device times from CUPTI. It has one user at a time, so we give way to the program's own profiler.
+
+mod activity;
+mod callbacks;
+mod guard;
+mod locate;
+
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Mutex, OnceLock};
+
+use gpuprof_bindings::cupti::Function::*;
+use gpuprof_bindings::cupti::*;
+use gpuprof_format::record::{NO_TOKEN, Record, Token};
+
+use super::call::{API, Inside};
+use crate::core::background::{self, Ticker};
+use crate::core::lock;
+use crate::core::process::Process;
+use crate::core::symbols::Library;
+use crate::core::thread::Thread;
+use crate::core::thunk::{Word, invoke};
+
+pub use guard::{divert, is_guarded};
+
+const ACTIVITY_KINDS: [u32; 4] = [
+    CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL,
+    CUPTI_ACTIVITY_KIND_MEMCPY,
+    CUPTI_ACTIVITY_KIND_MEMSET,
+    CUPTI_ACTIVITY_KIND_MEMCPY2,
+];
+
+struct Cupti {
+    library: Library,
+    functions: Vec<usize>,
+    /// A forked child must leave its parent's CUPTI alone.
+    owner: &'static Process,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum State {
+    NotStarted,
+    /// With our subscription.
+    Running(Word),
+    Ended,
+}
+
+static CUPTI: OnceLock<Cupti> = OnceLock::new();
+static STATE: Mutex<State> = Mutex::new(State::NotStarted);
+static RUNNING: AtomicBool = AtomicBool::new(false);
+/// Whether launches are being timed. Outside a capture window they are not, which saves their cost.
+static TIMING: AtomicBool = AtomicBool::new(false);
+static TICKER: Ticker = Ticker::new();
+
+impl Cupti {
+    fn ours() -> Option<&'static Self> {
+        CUPTI.get().filter(|cupti| cupti.owner.is_current())
+    }
+
+    fn new(library: Library, owner: &'static Process) -> Result<Self, String> {
+        let find = |name| {
+            library.find_str(name).ok_or_else(|| {
+                format!("libcupti lacks {name}. Give that of CUDA 12 or later with --cupti PATH")
+            })
+        };
+        Ok(Self {
+            library,
+            functions: FUNCTIONS
+                .iter()
+                .map(|function| find(function.name))
+                .collect::<Result<_, _>>()?,
+            owner,
+        })
+    }
+
+    /// # Safety
+    /// The function takes these arguments.
+    unsafe fn call<const N: usize>(
+        &self,
+        function: Function,
+        arguments: [Word; N],
+    ) -> Result<(), i32> {
+        let address = self.functions.get(function as usize).ok_or(-1)?;
+        // SAFETY: the caller's promise.
+        match unsafe { invoke(*address, arguments) }.i32() {
+            CUPTI_SUCCESS => Ok(()),
+            error => Err(error),
+        }
+    }
+
+    fn subscribe(&self) -> Result<Word, i32> {
+        let mut subscription = Word::NULL;
+        // SAFETY: the callback has the type that CUPTI expects.
+        unsafe {
+            self.call(
+                cuptiSubscribe,
+                [
+                    (&mut subscription).into(),
+                    Word(callbacks::on_call as *const () as usize),
+                    Word::NULL,
+                ],
+            )
+        }?;
+        let started = callbacks::enable(self, subscription)
+            .and_then(|()| activity::register(self))
+            .and_then(|()| self.set_timing(true));
+        started.map(|()| subscription).inspect_err(|_| self.unsubscribe(subscription))
+    }
+
+    fn unsubscribe(&self, subscription: Word) {
+        let _ = self.set_timing(false);
+        // SAFETY: the subscription is ours.
+        let _ = unsafe { self.call(cuptiUnsubscribe, [subscription]) };
+    }
+
+    fn set_timing(&self, on: bool) -> Result<(), i32> {
+        TIMING.store(false, Relaxed);
+        let function = if on { cuptiActivityEnable } else { cuptiActivityDisable };
+        for kind in ACTIVITY_KINDS {
+            // SAFETY: both take a kind.
+            unsafe { self.call(function, [kind.into()]) }?;
+        }
+        TIMING.store(on, Relaxed);
+        Ok(())
+    }
+
+    fn explain(&self, error: i32) -> String {
+        if error == CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED {
+            return "another profiler, such as nsys or ncu, is using CUPTI. Run without it".into();
+        }
+        let mut text = Word::NULL;
+        // SAFETY: it stores a static C string, or nothing.
+        let text = unsafe {
+            self.call(cuptiGetResultString, [error.into(), (&mut text).into()])
+                .map_or(&[][..], |()| text.text())
+        };
+        let path = self
+            .functions
+            .first()
+            .and_then(|&address| Library::path_of(address))
+            .unwrap_or_default()
+            .to_string_lossy();
+        format!(
+            "{path} failed with error {error} {}. Give one that suits the driver and the GPU with --cupti PATH",
+            text.escape_ascii()
+        )
+    }
+}
+
+fn give_notice(process: &Process, cause: &str) {
+    process.notice(format!("CUDA work is untimed: {cause}."));
+}
+
+/// Starts CUPTI, or says why not. Only the first call does anything.
+pub fn start(thread: &'static Thread) {
+    let mut state = lock(&STATE);
+    if *state != State::NotStarted {
+        return;
+    }
+    let subscribed = guard::check_unclaimed()
+        .and_then(|()| locate::library(thread.process.settings))
+        .and_then(|library| {
+            let cupti = Cupti::new(library, thread.process)?;
+            let cupti = CUPTI.get_or_init(|| cupti);
+            // CUPTI starts a thread of its own.
+            background::without_signals(|| cupti.subscribe()).map_err(|error| cupti.explain(error))
+        });
+    *state = subscribed
+        .inspect_err(|cause| give_notice(thread.process, cause))
+        .map_or(State::Ended, State::Running);
+    if *state != State::Ended {
+        RUNNING.store(true, Relaxed);
+        background::at_exit(finish_at_exit);
+    }
+}
+
+pub fn is_loaded() -> bool {
+    locate::loaded().is_some()
+}
+
+/// Call it just before forwarding a call that gives a stream work.
+#[inline(always)]
+pub fn before_launch(thread: &Thread, captured: bool) {
+    if TIMING.load(Relaxed) != captured && RUNNING.load(Relaxed) {
+        follow_window(thread.process);
+    }
+}
+
+#[cold]
+fn follow_window(process: &Process) -> Option<()> {
+    let cupti = Cupti::ours()?;
+    let state = lock(&STATE);
+    let capturing = process.is_capturing();
+    if matches!(*state, State::Running(_))
+        && TIMING.load(Relaxed) != capturing
+        && let Err(error) = cupti.set_timing(capturing)
+    {
+        RUNNING.store(false, Relaxed);
+        give_notice(process, &cupti.explain(error));
+    }
+    Some(())
+}
+
+/// The token that the executions of the call just forwarded will bear.
+#[inline(always)]
+pub fn take_token() -> Token {
+    match callbacks::take_correlation() {
+        Some(correlation) if TIMING.load(Relaxed) => {
+            TICKER.wake(activity::deliver_complete);
+            token(correlation)
+        }
+        _ => NO_TOKEN,
+    }
+}
+
+/// Kept apart from the tokens that threads make up.
+fn token(correlation: u32) -> Token {
+    1 << 62 | Token::from(correlation)
+}
+
+/// Takes all that CUPTI has and stops using it. Returns whether we were.
+fn finish(thread: &Thread, exiting: bool) -> Option<()> {
+    let cupti = Cupti::ours()?;
+    let _inside = Inside::enter();
+    let State::Running(subscription) = std::mem::replace(&mut *lock(&STATE), State::Ended) else {
+        return None;
+    };
+    RUNNING.store(false, Relaxed);
+    TIMING.store(false, Relaxed);
+    TICKER.stop();
+    // Tearing anything down at exit gains nothing, and has crashed programs that use graphs.
+    if !exiting {
+        cupti.unsubscribe(subscription);
+    }
+    activity::deliver_all(cupti, exiting);
+    thread.record(&Record::Now(thread.now()));
+    thread.record(&Record::Drained { api: API });
+    Some(())
+}
+
+extern "C" fn finish_at_exit() {
+    Thread::for_exit().and_then(|thread| finish(thread, true));
+}

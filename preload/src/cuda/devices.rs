@@ -1,0 +1,68 @@
+//! Describes the process's devices to the catalog.
+
+use std::ffi::CStr;
+use std::sync::OnceLock;
+
+use gpuprof_bindings::cuda::Function::*;
+use gpuprof_format::catalog::{Device, DeviceKind, Entry};
+
+use super::driver;
+use crate::core::process::Process;
+use crate::core::thunk::Word;
+
+/// The catalog's id for the device with this ordinal, or 0. CUDA must have been initialised.
+pub fn id_of(process: &Process, ordinal: u32) -> u32 {
+    static IDS: OnceLock<Vec<u32>> = OnceLock::new();
+    let define_all = || {
+        // SAFETY: it stores an integer.
+        let count: u32 = unsafe { driver::get(cuDeviceGetCount, |count| [count]) }.unwrap_or(0);
+        (0..count).map(|ordinal| define(process, ordinal)).collect()
+    };
+    IDS.get_or_init(define_all).get(ordinal as usize).copied().unwrap_or(0)
+}
+
+/// The ordinal of the device of the thread's context.
+pub fn current_ordinal() -> Option<u32> {
+    // SAFETY: it stores a device, which is its ordinal.
+    unsafe { driver::get(cuCtxGetDevice, |device| [device]) }
+}
+
+/// The thread's context.
+#[inline(always)]
+pub fn current_context() -> Word {
+    // SAFETY: it stores a handle.
+    unsafe { driver::get(cuCtxGetCurrent, |context| [context]) }.unwrap_or_default()
+}
+
+fn define(process: &Process, ordinal: u32) -> u32 {
+    let text = |function| {
+        let mut buffer = [0_u8; 256];
+        let room = Word(buffer.len());
+        // SAFETY: both functions take a buffer, its size and a device.
+        unsafe { driver::call(function, [(&mut buffer).into(), room, ordinal.into()]) }?;
+        Some(CStr::from_bytes_until_nul(&buffer).ok()?.to_string_lossy().into_owned())
+    };
+    // SAFETY: they store 16 bytes and a size.
+    let (uuid, memory_bytes) = unsafe {
+        (
+            driver::get(cuDeviceGetUuid_v2, |uuid| [uuid, ordinal.into()]),
+            driver::get(cuDeviceTotalMem_v2, |bytes| [bytes, ordinal.into()]),
+        )
+    };
+    let (id, bus) =
+        (process.trace.new_id(), text(cuDeviceGetPCIBusId).map(|bus| bus.to_lowercase()));
+    process.trace.define(&Entry::Device(Device {
+        id,
+        identity: uuid
+            .map(Device::identity_of)
+            .or(bus.clone())
+            .unwrap_or_else(|| format!("cuda/{ordinal}")),
+        kind: DeviceKind::Gpu,
+        name: text(cuDeviceGetName).unwrap_or_default(),
+        vendor: "NVIDIA".into(),
+        bus,
+        node: None,
+        memory_bytes,
+    }));
+    id
+}

@@ -1,0 +1,217 @@
+//! What runs in place of each CUDA function.
+
+use gpuprof_bindings::cuda::Function;
+use gpuprof_format::record::MemoryKind;
+
+use super::call::CuCall;
+use super::copies::End::{Array, At};
+use super::copies::{self, Copy};
+use super::install::{DIVERTED, EXPORTED};
+use super::streams::Stream;
+use super::{devices, graphs, install, kernels, memory, streams, submit};
+use crate::core::thunk::{Hook, Thunk, Word};
+
+/// Each entry is `functions => |call, arguments| body`. It exports each function, and gives it a
+/// second thunk to hand out.
+macro_rules! hooks {
+    ($($($name:ident)|+ => |$call:ident, $arguments:pat_param| $body:expr;)*) => {
+        pub fn diverted(function: Function) -> Option<usize> {
+            match function {
+                $($(Function::$name => {
+                    const N: usize = Function::$name.signature().arity;
+                    define_hook!(This, N, |route, arguments| {
+                        let $arguments = arguments;
+                        CuCall::intercept(route, Function::$name, arguments, |$call| $body)
+                    });
+                    #[unsafe(no_mangle)]
+                    #[unsafe(naked)]
+                    unsafe extern "C" fn $name() {
+                        std::arch::naked_asm!("jmp {}", sym Thunk::<N>::entry::<This, EXPORTED>)
+                    }
+                    Some(Thunk::<N>::entry::<This, DIVERTED> as *const () as usize)
+                })+)*
+                _ => None,
+            }
+        }
+    };
+}
+
+/// The stream of the calls that take none.
+const DEFAULT: Word = Word::NULL;
+const ONE: Word = Word(1);
+
+hooks! {
+    cuInit => |call, _| install::initialize(call);
+    cuGetProcAddress | cuGetProcAddress_v2 => |call, [_, place, ..]| install::get_proc_address(call, place);
+    cuProfilerStart => |call, _| {
+        call.thread.process.set_profiler_running(true);
+        call.captured = call.thread.begin_capturing();
+        call.run(|_| {})
+    };
+    cuProfilerStop => |call, _| {
+        call.thread.process.set_profiler_running(false);
+        call.run(|_| {})
+    };
+
+    cuLaunchKernel | cuLaunchKernel_ptsz | cuLaunchCooperativeKernel | cuLaunchCooperativeKernel_ptsz
+        => |call, [function, x, y, z, width, height, depth, shared, stream, ..]| {
+        let (grid, block) = ([x.u32(), y.u32(), z.u32()], [width.u32(), height.u32(), depth.u32()]);
+        submit::kernel(call, function, stream, grid, block, Some(shared.u32()))
+    };
+    cuLaunchKernelEx | cuLaunchKernelEx_ptsz => |call, [configuration, function, _, _]| {
+        submit::configured_kernel(call, configuration, function)
+    };
+    cuLaunchCooperativeKernelMultiDevice => |call, [launches, count, _]| {
+        submit::kernel_on_each_device(call, launches, count)
+    };
+    cuLaunch | cuLaunchGrid => |call, [function, ..]| {
+        submit::kernel(call, function, DEFAULT, [0; 3], [0; 3], None)
+    };
+    cuLaunchGridAsync => |call, [function, _, _, stream]| {
+        submit::kernel(call, function, stream, [0; 3], [0; 3], None)
+    };
+
+    cuGraphLaunch | cuGraphLaunch_ptsz => |call, [instance, stream]| {
+        submit::pieces(call, stream, |_| [(stream, graphs::work(instance))])
+    };
+    cuGraphInstantiate | cuGraphInstantiate_v2 | cuGraphInstantiateWithFlags
+    | cuGraphInstantiateWithParams | cuGraphInstantiateWithParams_ptsz => |call, [place, graph, ..]| {
+        call.run(|call| graphs::define(call.thread.process, place.read().unwrap_or_default(), graph))
+    };
+    cuGraphExecUpdate | cuGraphExecUpdate_v2 => |call, [instance, graph, ..]| {
+        call.run(|call| graphs::define(call.thread.process, instance, graph))
+    };
+    cuGraphExecDestroy => |call, [instance]| {
+        graphs::forget(instance);
+        call.run_minor(|_| {})
+    };
+    cuStreamBeginCapture | cuStreamBeginCapture_ptsz | cuStreamBeginCapture_v2
+    | cuStreamBeginCapture_v2_ptsz | cuStreamBeginCaptureToGraph | cuStreamBeginCaptureToGraph_ptsz
+        => |call, [stream, ..]| call.run_minor(|call| Stream::of(call, stream).begin_capture());
+    cuStreamEndCapture | cuStreamEndCapture_ptsz => |call, [stream, _]| streams::end_capture(call, stream);
+
+    cuMemcpy | cuMemcpy_ptds | cuMemcpyHtoD_v2 | cuMemcpyHtoD_v2_ptds | cuMemcpyDtoH_v2
+    | cuMemcpyDtoH_v2_ptds | cuMemcpyDtoD_v2 | cuMemcpyDtoD_v2_ptds => |call, [to, from, bytes]| {
+        copies::linear(call, DEFAULT, At(to), At(from), bytes)
+    };
+    cuMemcpyAsync | cuMemcpyAsync_ptsz | cuMemcpyHtoDAsync_v2 | cuMemcpyHtoDAsync_v2_ptsz
+    | cuMemcpyDtoHAsync_v2 | cuMemcpyDtoHAsync_v2_ptsz | cuMemcpyDtoDAsync_v2
+    | cuMemcpyDtoDAsync_v2_ptsz => |call, [to, from, bytes, stream]| {
+        copies::linear(call, stream, At(to), At(from), bytes)
+    };
+    cuMemcpyPeer | cuMemcpyPeer_ptds => |call, [to, _, from, _, bytes]| {
+        copies::linear(call, DEFAULT, At(to), At(from), bytes)
+    };
+    cuMemcpyPeerAsync | cuMemcpyPeerAsync_ptsz => |call, [to, _, from, _, bytes, stream]| {
+        copies::linear(call, stream, At(to), At(from), bytes)
+    };
+    cuMemcpyDtoA_v2 | cuMemcpyDtoA_v2_ptds | cuMemcpyHtoA_v2 | cuMemcpyHtoA_v2_ptds
+        => |call, [_, _, from, bytes]| copies::linear(call, DEFAULT, Array, At(from), bytes);
+    cuMemcpyHtoAAsync_v2 | cuMemcpyHtoAAsync_v2_ptsz => |call, [_, _, from, bytes, stream]| {
+        copies::linear(call, stream, Array, At(from), bytes)
+    };
+    cuMemcpyAtoD_v2 | cuMemcpyAtoD_v2_ptds | cuMemcpyAtoH_v2 | cuMemcpyAtoH_v2_ptds
+        => |call, [to, _, _, bytes]| copies::linear(call, DEFAULT, At(to), Array, bytes);
+    cuMemcpyAtoHAsync_v2 | cuMemcpyAtoHAsync_v2_ptsz => |call, [to, _, _, bytes, stream]| {
+        copies::linear(call, stream, At(to), Array, bytes)
+    };
+    cuMemcpyAtoA_v2 | cuMemcpyAtoA_v2_ptds => |call, [_, _, _, _, bytes]| {
+        copies::linear(call, DEFAULT, Array, Array, bytes)
+    };
+    cuMemcpy2D_v2 | cuMemcpy2D_v2_ptds | cuMemcpy2DUnaligned_v2 | cuMemcpy2DUnaligned_v2_ptds
+        => |call, [copy]| copies::several(call, DEFAULT, || copy.read().map(Copy::rectangle));
+    cuMemcpy2DAsync_v2 | cuMemcpy2DAsync_v2_ptsz => |call, [copy, stream]| {
+        copies::several(call, stream, || copy.read().map(Copy::rectangle))
+    };
+    cuMemcpy3D_v2 | cuMemcpy3D_v2_ptds | cuMemcpy3DPeer | cuMemcpy3DPeer_ptds => |call, [copy]| {
+        copies::several(call, DEFAULT, || copy.read().map(Copy::volume))
+    };
+    cuMemcpy3DAsync_v2 | cuMemcpy3DAsync_v2_ptsz | cuMemcpy3DPeerAsync | cuMemcpy3DPeerAsync_ptsz
+        => |call, [copy, stream]| copies::several(call, stream, || copy.read().map(Copy::volume));
+    cuMemcpyBatchAsync | cuMemcpyBatchAsync_ptsz | cuMemcpyBatchAsync_v2 | cuMemcpyBatchAsync_v2_ptsz
+        => |call, [to, from, sizes, count, .., stream]| copies::batch(call, stream, [to, from, sizes], count);
+    cuMemcpy3DBatchAsync | cuMemcpy3DBatchAsync_ptsz | cuMemcpy3DBatchAsync_v2
+    | cuMemcpy3DBatchAsync_v2_ptsz => |call, [count, list, .., stream]| {
+        copies::several(call, stream, || list.slice(count.0).iter().map(Copy::batched_volume))
+    };
+
+    cuMemsetD8_v2 | cuMemsetD8_v2_ptds => |call, [_, _, count]| copies::fill(call, DEFAULT, 1, count, ONE);
+    cuMemsetD16_v2 | cuMemsetD16_v2_ptds => |call, [_, _, count]| copies::fill(call, DEFAULT, 2, count, ONE);
+    cuMemsetD32_v2 | cuMemsetD32_v2_ptds => |call, [_, _, count]| copies::fill(call, DEFAULT, 4, count, ONE);
+    cuMemsetD8Async | cuMemsetD8Async_ptsz => |call, [_, _, count, stream]| copies::fill(call, stream, 1, count, ONE);
+    cuMemsetD16Async | cuMemsetD16Async_ptsz => |call, [_, _, count, stream]| copies::fill(call, stream, 2, count, ONE);
+    cuMemsetD32Async | cuMemsetD32Async_ptsz => |call, [_, _, count, stream]| copies::fill(call, stream, 4, count, ONE);
+    cuMemsetD2D8_v2 | cuMemsetD2D8_v2_ptds => |call, [.., width, height]| copies::fill(call, DEFAULT, 1, width, height);
+    cuMemsetD2D16_v2 | cuMemsetD2D16_v2_ptds => |call, [.., width, height]| copies::fill(call, DEFAULT, 2, width, height);
+    cuMemsetD2D32_v2 | cuMemsetD2D32_v2_ptds => |call, [.., width, height]| copies::fill(call, DEFAULT, 4, width, height);
+    cuMemsetD2D8Async | cuMemsetD2D8Async_ptsz => |call, [.., width, height, stream]| {
+        copies::fill(call, stream, 1, width, height)
+    };
+    cuMemsetD2D16Async | cuMemsetD2D16Async_ptsz => |call, [.., width, height, stream]| {
+        copies::fill(call, stream, 2, width, height)
+    };
+    cuMemsetD2D32Async | cuMemsetD2D32Async_ptsz => |call, [.., width, height, stream]| {
+        copies::fill(call, stream, 4, width, height)
+    };
+
+    cuMemAlloc_v2 => |call, [place, bytes]| {
+        call.run(|call| memory::allocated(call, place, bytes.u64(), MemoryKind::Device))
+    };
+    cuMemAllocPitch_v2 => |call, [place, pitch, _, height, _]| {
+        let bytes = || pitch.read().unwrap_or(0_u64).saturating_mul(height.u64());
+        call.run(|call| memory::allocated(call, place, bytes(), MemoryKind::Device))
+    };
+    cuMemAllocManaged => |call, [place, bytes, _]| {
+        call.run(|call| memory::allocated(call, place, bytes.u64(), MemoryKind::Managed))
+    };
+    cuMemAllocHost_v2 | cuMemHostAlloc => |call, [place, bytes, ..]| {
+        call.run(|call| memory::allocated(call, place, bytes.u64(), MemoryKind::Pinned))
+    };
+    cuMemAllocAsync | cuMemAllocAsync_ptsz | cuMemAllocFromPoolAsync | cuMemAllocFromPoolAsync_ptsz
+        => |call, [place, bytes, .., stream]| call.run(|call| memory::allocated_in_stream(call, place, bytes, stream));
+    cuMemFree_v2 | cuMemFreeHost | cuMemFreeAsync | cuMemFreeAsync_ptsz => |call, [address, ..]| memory::free(call, address);
+    cuMemCreate => |call, [place, bytes, properties, _]| call.run(|call| memory::created(call, place, bytes, properties));
+    cuMemMap => |call, [address, _, _, handle, _]| call.run(|_| memory::mapped(address, handle));
+    cuMemRetainAllocationHandle => |call, [place, address]| {
+        call.run_minor(|_| memory::retained(place.read().unwrap_or_default(), address))
+    };
+    cuMemRelease => |call, [handle]| memory::release(call, handle);
+    cuMemUnmap => |call, [address, bytes]| call.run(|call| memory::unmapped(call, address, bytes));
+
+    cuCtxSynchronize | cuCtxSynchronize_v2 | cuStreamSynchronize | cuStreamSynchronize_ptsz
+    | cuEventSynchronize | cuModuleLoad | cuModuleLoadData | cuModuleLoadDataEx
+    | cuModuleLoadFatBinary | cuLibraryLoadData | cuLibraryLoadFromFile => |call, _| call.run(|_| {});
+
+    cuModuleGetFunction | cuLibraryGetKernel => |call, [place, _, name]| {
+        call.run_minor(|_| kernels::looked_up(place.read().unwrap_or_default(), name.text()))
+    };
+    cuKernelGetFunction => |call, [place, kernel]| {
+        call.run_minor(|_| kernels::instantiated(place.read().unwrap_or_default(), kernel))
+    };
+    cuModuleUnload | cuLibraryUnload | cuDevicePrimaryCtxRelease_v2 => |call, _| call.run_minor(|_| kernels::forget_all());
+    cuStreamDestroy_v2 => |call, [stream]| {
+        streams::forget(stream);
+        call.run_minor(|_| {})
+    };
+    cuCtxDestroy_v2 => |call, [destroyed]| call.run(|call| contexts_gone(call, |_, context| context == destroyed));
+    cuDevicePrimaryCtxReset_v2 => |call, [ordinal]| call.run(|call| {
+        let reset = devices::id_of(call.thread.process, ordinal.u32());
+        contexts_gone(call, |device, _| device == reset);
+    });
+
+    cuEventRecord | cuEventRecord_ptsz | cuEventRecordWithFlags | cuEventRecordWithFlags_ptsz
+    | cuEventQuery | cuStreamQuery | cuStreamQuery_ptsz | cuStreamWaitEvent | cuStreamWaitEvent_ptsz
+    | cuStreamCreate | cuStreamCreateWithPriority | cuEventCreate | cuEventDestroy_v2
+    | cuLaunchHostFunc | cuLaunchHostFunc_ptsz | cuMemHostRegister_v2 | cuMemHostUnregister
+    | cuMemPrefetchAsync | cuMemPrefetchAsync_ptsz | cuMemPrefetchAsync_v2
+    | cuMemPrefetchAsync_v2_ptsz | cuMemAddressReserve | cuMemAddressFree | cuMemSetAccess
+    | cuMemGetInfo_v2 | cuCtxSetCurrent | cuDevicePrimaryCtxRetain | cuGraphUpload
+    | cuGraphUpload_ptsz => |call, _| call.run_minor(|_| {});
+}
+
+/// Forgets all that belonged to the contexts for whose device and handle `is_gone` holds.
+fn contexts_gone(call: &CuCall<1>, is_gone: impl Fn(u32, Word) -> bool) {
+    memory::free_where(call, &is_gone);
+    streams::forget_where(is_gone);
+    kernels::forget_all();
+}

@@ -1,0 +1,17 @@
+//! The CUDA back end. Hooks on the driver API record calls and what they launch, and CUPTI supplies
+//! only what ran when.
+
+mod call;
+mod copies;
+mod cupti;
+mod devices;
+mod driver;
+mod graphs;
+mod hooks;
+mod install;
+mod kernels;
+mod memory;
+mod streams;
+mod submit;
+
+pub use install::{divert, is_empty_export, is_hooked};

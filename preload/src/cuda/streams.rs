@@ -1,0 +1,135 @@
+//! Which queue a stream handle means, and whether work on it is being captured into a graph.
+
+use std::sync::Mutex;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+
+use gpuprof_bindings::cuda::Function::{cuStreamGetDevice, cuStreamIsCapturing};
+use gpuprof_bindings::cuda::{
+    CU_STREAM_CAPTURE_STATUS_NONE, CU_STREAM_LEGACY, CU_STREAM_PER_THREAD,
+};
+
+use super::call::CuCall;
+use super::{devices, driver};
+use crate::core::handles::{self, Kind};
+use crate::core::process::Process;
+use crate::core::thunk::Word;
+use crate::core::{Map, empty_map, lock};
+
+/// A stream handle, with the null stream replaced by the default that the call means.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Stream(Word);
+
+/// The catalog's id for a device, and ours for a queue on it.
+#[derive(Clone, Copy)]
+pub struct Queue {
+    pub device: u32,
+    pub id: u32,
+}
+
+/// By handle. A context stands for its legacy default stream.
+static QUEUES: Mutex<Map<Word, (Queue, Word)>> = empty_map();
+/// The streams on which captures began, each with its thread if it is a thread's default.
+static CAPTURES: Mutex<Vec<(Stream, i32)>> = Mutex::new(Vec::new());
+static ANY_CAPTURE: AtomicBool = AtomicBool::new(false);
+
+impl Stream {
+    #[inline(always)]
+    pub fn of<const N: usize>(call: &CuCall<N>, handle: Word) -> Self {
+        let default = if call.per_thread_default { CU_STREAM_PER_THREAD } else { CU_STREAM_LEGACY };
+        Self(if handle.is_null() { Word(default) } else { handle })
+    }
+
+    /// # Safety
+    /// The stream is live.
+    #[inline(always)]
+    pub unsafe fn queue<const N: usize>(self, call: &CuCall<N>) -> Queue {
+        let (kind, key) = match self.0.0 {
+            CU_STREAM_LEGACY => (Kind::Queue, devices::current_context()),
+            CU_STREAM_PER_THREAD => (Kind::ThreadQueue, devices::current_context()),
+            _ => (Kind::Queue, self.0),
+        };
+        let process = call.thread.process;
+        let look_up = || {
+            // SAFETY: the caller's promise.
+            let queue = unsafe { self.look_up(process, kind, key) };
+            Some(u64::from(queue.device) << 32 | u64::from(queue.id))
+        };
+        let packed = call.thread.handles.get(kind, key, look_up).unwrap_or(0);
+        Queue { device: (packed >> 32) as u32, id: packed as u32 }
+    }
+
+    unsafe fn look_up(self, process: &Process, kind: Kind, key: Word) -> Queue {
+        if kind == Kind::Queue
+            && let Some(&(queue, _)) = lock(&QUEUES).get(&key)
+        {
+            return queue;
+        }
+        // SAFETY: the stream is live. Before CUDA 12.8 the function is missing.
+        let ordinal = unsafe { driver::get(cuStreamGetDevice, |device| [self.0, device]) }
+            .or_else(devices::current_ordinal);
+        let device = ordinal.map_or(0, |ordinal| devices::id_of(process, ordinal));
+        if kind == Kind::ThreadQueue {
+            // A queue is told by its device too, and no id of the trace has this bit.
+            return Queue { device, id: 1 << 30 | thread_id() as u32 };
+        }
+        let context = devices::current_context();
+        lock(&QUEUES)
+            .entry(key)
+            .or_insert_with(|| (Queue { device, id: process.trace.new_id() }, context))
+            .0
+    }
+
+    /// Whether work given to the stream goes into a graph instead of running.
+    ///
+    /// # Safety
+    /// The stream is live.
+    #[inline(always)]
+    pub unsafe fn is_capturing(self) -> bool {
+        // Any stream can join a capture, by waiting for an event, so only the driver knows.
+        // SAFETY: the caller's promise.
+        ANY_CAPTURE.load(Relaxed)
+            && unsafe { driver::get(cuStreamIsCapturing, |status| [self.0, status]) }
+                .is_some_and(|status: u32| status != CU_STREAM_CAPTURE_STATUS_NONE)
+    }
+
+    fn capture_key(self) -> (Self, i32) {
+        (self, if self.0.0 == CU_STREAM_PER_THREAD { thread_id() } else { 0 })
+    }
+
+    pub fn begin_capture(self) {
+        let mut captures = lock(&CAPTURES);
+        captures.push(self.capture_key());
+        ANY_CAPTURE.store(true, Relaxed);
+    }
+}
+
+fn thread_id() -> i32 {
+    rustix::thread::gettid().as_raw_nonzero().get()
+}
+
+/// For `cuStreamEndCapture`, which may end the capture even if it fails.
+pub fn end_capture(call: &mut CuCall<2>, handle: Word) -> Word {
+    let (result, stream) = (call.run_minor(|_| {}), Stream::of(call, handle));
+    let key = stream.capture_key();
+    let is_known = lock(&CAPTURES).contains(&key);
+    // SAFETY: a capture began on the stream, so it is live.
+    if is_known && !unsafe { stream.is_capturing() } {
+        let mut captures = lock(&CAPTURES);
+        captures.retain(|&other| other != key);
+        ANY_CAPTURE.store(!captures.is_empty(), Relaxed);
+    }
+    result
+}
+
+/// Forgets a stream that is about to be destroyed.
+pub fn forget(handle: Word) {
+    lock(&QUEUES).remove(&handle);
+    handles::forget_all();
+}
+
+/// Forgets the streams for whose device and context `is_gone` holds.
+pub fn forget_where(is_gone: impl Fn(u32, Word) -> bool) {
+    lock(&QUEUES).retain(|_, &mut (queue, context)| !is_gone(queue.device, context));
+    handles::forget_all();
+}

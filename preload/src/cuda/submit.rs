@@ -1,0 +1,108 @@
+//! The calls that give a stream work.
+
+use gpuprof_bindings::cuda::{CUDA_LAUNCH_PARAMS, CUDA_SUCCESS, CUlaunchConfig};
+use gpuprof_format::record::{Shape, Work};
+
+use super::call::CuCall;
+use super::streams::Stream;
+use super::{cupti, kernels};
+use crate::core::thunk::Word;
+
+/// Forwards a call and records the work that `describe` lists, each piece with its stream's handle.
+/// That runs only if the call succeeded and its work is to run, not to go into a graph.
+///
+/// # Safety
+/// If the call succeeds, the streams are live.
+#[inline(always)]
+pub unsafe fn pieces<const N: usize, I: IntoIterator<Item = (Word, Work)>>(
+    call: &mut CuCall<N>,
+    stream: Word,
+    describe: impl FnOnce(&CuCall<N>) -> I,
+) -> Word {
+    cupti::before_launch(call.thread, call.captured);
+    let result = call.forward();
+    let token = cupti::take_token();
+    // SAFETY: the caller's promise.
+    let goes_into_graph = || unsafe { Stream::of(call, stream).is_capturing() };
+    if !call.captured || result.i32() != CUDA_SUCCESS || goes_into_graph() {
+        call.record(result.i32());
+        return result;
+    }
+    let mut recorded = false;
+    for (stream, work) in describe(call) {
+        // SAFETY: the caller's promise.
+        let queue = unsafe { Stream::of(call, stream).queue(call) };
+        let shape = Shape { function: call.function, device: queue.device, queue: queue.id, work };
+        if !std::mem::replace(&mut recorded, true) {
+            call.record_launch(&shape, token);
+        } else if let Some(mut writer) = call.thread.writer() {
+            writer.also_launched(&shape);
+        }
+    }
+    if !recorded {
+        call.record(CUDA_SUCCESS);
+    }
+    result
+}
+
+/// # Safety
+/// If the call succeeds, the stream and the function are live.
+#[inline(always)]
+pub unsafe fn kernel<const N: usize>(
+    call: &mut CuCall<N>,
+    function: Word,
+    stream: Word,
+    grid: [u32; 3],
+    block: [u32; 3],
+    shared_bytes: Option<u32>,
+) -> Word {
+    let known = kernels::known(call.thread, function);
+    call.kernel = known.map_or(0, kernels::Description::name);
+    // SAFETY: the caller's promise.
+    unsafe {
+        pieces(call, stream, |call| {
+            let description =
+                known.unwrap_or_else(|| kernels::describe(call.thread.process, function));
+            std::iter::once((stream, Work::Kernel(description.launched(grid, block, shared_bytes))))
+        })
+    }
+}
+
+/// For `cuLaunchKernelEx`.
+///
+/// # Safety
+/// The arguments are those of that function.
+#[inline(always)]
+pub unsafe fn configured_kernel(call: &mut CuCall<4>, configuration: Word, function: Word) -> Word {
+    // SAFETY: the caller's promise.
+    unsafe {
+        let shape: CUlaunchConfig = configuration.read().unwrap_or_default();
+        let (grid, block) = (
+            [shape.gridDimX, shape.gridDimY, shape.gridDimZ],
+            [shape.blockDimX, shape.blockDimY, shape.blockDimZ],
+        );
+        kernel(call, function, Word(shape.hStream), grid, block, Some(shape.sharedMemBytes))
+    }
+}
+
+/// For `cuLaunchCooperativeKernelMultiDevice`.
+///
+/// # Safety
+/// The arguments are those of that function.
+pub unsafe fn kernel_on_each_device(call: &mut CuCall<3>, launches: Word, count: Word) -> Word {
+    let process = call.thread.process;
+    let piece = |launch: &CUDA_LAUNCH_PARAMS| {
+        let (grid, block) = (
+            [launch.gridDimX, launch.gridDimY, launch.gridDimZ],
+            [launch.blockDimX, launch.blockDimY, launch.blockDimZ],
+        );
+        // SAFETY: the function has just been launched.
+        let description = unsafe { kernels::describe(process, Word(launch.function)) };
+        (
+            Word(launch.hStream),
+            Work::Kernel(description.launched(grid, block, Some(launch.sharedMemBytes))),
+        )
+    };
+    // SAFETY: the caller's promise.
+    unsafe { pieces(call, Word::NULL, |_| launches.slice(count.u32() as usize).iter().map(piece)) }
+}

@@ -1,0 +1,3 @@
+//! The APIs through which programs name stretches of their own time.
+
+mod nvtx;
