@@ -1,0 +1,67 @@
+"""Overhead. All variants are started once and then take turns, so that they meet the same noise."""
+
+import contextlib
+import statistics
+import subprocess
+
+from .bench import Bench, Command, check, expect
+from .frameworks import OWN_PROFILER
+
+Variants = dict[str, tuple[Command, dict[str, str]]]
+
+
+def median_times(bench: Bench, variants: Variants, rounds: int) -> dict[str, float]:
+    times: dict[str, list[float]] = {name: [] for name in variants}
+    with contextlib.ExitStack() as stack:
+        processes = {
+            name: stack.enter_context(
+                subprocess.Popen(
+                    command,
+                    cwd=bench.output,
+                    env=bench.environment(**variables),
+                    stdin=subprocess.PIPE,
+                    stdout=subprocess.PIPE,
+                    stderr=subprocess.DEVNULL,
+                    text=True,
+                )
+            )
+            for name, (command, variables) in variants.items()
+        }
+        for _ in range(1 + rounds):
+            for name, process in processes.items():
+                assert process.stdin and process.stdout
+                print(file=process.stdin, flush=True)
+                times[name].append(float(process.stdout.readline()))
+    for trace in bench.output.glob("*.bin"):
+        trace.unlink()
+    return {name: statistics.median(each[1:]) for name, each in times.items()}
+
+
+@check(alone=True)
+def launch_overhead(bench: Bench) -> str:
+    loop = bench.workload("launch_bound")
+    floor = bench.build("gpu/bare_cupti.c", "-shared", "-fPIC", "-lcupti")
+    variants: Variants = {
+        "untraced": (loop, {}),
+        "hooks only": (bench.traced(loop, "--no-cupti", "-o", "hooks.bin"), {}),
+        "bare CUPTI": (loop, {"CUDA_INJECTION64_PATH": str(floor)}),
+        "gpuprof": (bench.traced(loop), {}),
+        "torch.profiler": ([*loop, OWN_PROFILER], {}),
+    }
+    times = median_times(bench, variants, rounds=9)
+    added = {name: time - times["untraced"] for name, time in times.items() if name != "untraced"}
+    share = added["gpuprof"] / added["torch.profiler"]
+    ladder = ", ".join(f"{name} {time:+.0f}" for name, time in added.items())
+    text = f"ns per launch: untraced {times['untraced']:.0f}, {ladder}; {share:.2f} of torch.profiler's"
+    expect(share <= 0.5, text)
+    return text
+
+
+@check(alone=True)
+def training_slowdown(bench: Bench) -> str:
+    step = bench.workload("gpu_bound")
+    times = median_times(bench, {"untraced": (step, {}), "gpuprof": (bench.traced(step), {})}, 11)
+    slowdown = 100 * (times["gpuprof"] / times["untraced"] - 1)
+    text = f"{slowdown:+.2f}% on a step of {times['untraced'] / 1e6:.1f} ms"
+    expect(slowdown < 1, text)
+    return text

@@ -1,0 +1,126 @@
+// Ways in which programs use CUDA, and in which they end.
+#include "cuda_driver.h"
+#include "scenarios.h"
+#include <nvtx3/nvToolsExt.h>
+#include <pthread.h>
+#include <signal.h>
+#include <sys/wait.h>
+
+static struct session cuda;
+
+// Each launch has as many blocks as `tag`, by which a test knows it.
+static void launch_and_wait(long count, unsigned tag, CUstream stream) {
+  CUfunction plain = function_named(cuda, "plain");
+  for (long i = 0; i < count; i++) launch(plain, tag, stream);
+  CU(cuStreamSynchronize, stream);
+}
+
+static void launches(long count) {
+  cuda = open_device(0);
+  launch_and_wait(count, 1, cuda.stream);
+}
+
+static void *launch_on_default_stream(void *count) {
+  CU(cuCtxSetCurrent, cuda.context);
+  launch_and_wait((long)count, 2, NULL);
+  return NULL;
+}
+
+static void threads(long count) {
+  cuda = open_device(0);
+  pthread_t all[count];
+  for (int i = 0; i < count; i++) pthread_create(&all[i], NULL, launch_on_default_stream, (void *)3000);
+  for (int i = 0; i < count; i++) pthread_join(all[i], NULL);
+}
+
+static void two_devices(long count) {
+  CUdeviceptr memory[2];
+  CUcontext contexts[2];
+  for (int device = 0; device < 2; device++) {
+    cuda = open_device(device);
+    contexts[device] = cuda.context;
+    CU(cuMemAlloc, &memory[device], 1000 << device);
+    launch_and_wait(count, 1 + device, NULL);
+  }
+  CU(cuMemcpyPeerAsync, memory[0], contexts[0], memory[1], contexts[1], 500, cuda.stream);
+  CU(cuStreamSynchronize, cuda.stream);
+}
+
+// One child is forked before CUDA starts and uses it; another is forked after, and only exits.
+static void forks(long count) {
+  if (fork() == 0) launches(2 * count), exit(0);
+  launches(count);
+  if (fork() == 0) exit(0);
+  while (wait(NULL) > 0) {}
+  launch_and_wait(count, 1, cuda.stream);
+}
+
+static void profiler_window(long count) {
+  launches(count);
+  CUgraphExec graph = new_graph(cuda, (const char *[]){"in_graph", NULL});
+  CU(cuGraphLaunch, graph, cuda.stream);
+  for (int window = 0; window < 2; window++) {
+    CU(cuProfilerStart);
+    CU(cuGraphLaunch, graph, cuda.stream);
+    for (int i = 0; i < count; i++) launch(function_named(cuda, "plain"), 2, cuda.stream);
+    CU(cuProfilerStop);
+    launch_and_wait(count, 3, cuda.stream);
+  }
+}
+
+static void markers(long) {
+  launches(1);
+  nvtxDomainHandle_t domain = nvtxDomainCreateA("library");
+  nvtxEventAttributes_t registered = {NVTX_VERSION, NVTX_EVENT_ATTRIB_STRUCT_SIZE, .messageType = NVTX_MESSAGE_TYPE_REGISTERED,
+                                      .message.registered = nvtxDomainRegisterStringA(domain, "registered")};
+  nvtxRangePushA("outer");
+  nvtxDomainRangePushEx(domain, &registered);
+  nvtxMarkW(L"wide \u00e9");
+  launch_and_wait(1, 3, cuda.stream);
+  // Each domain has a stack of its own, so this ends "outer".
+  nvtxRangePop();
+  nvtxRangeId_t started = nvtxRangeStartA("started");
+  launch_and_wait(1, 4, cuda.stream);
+  nvtxDomainRangePop(domain);
+  pthread_t helper;
+  pthread_create(&helper, NULL, launch_on_default_stream, (void *)1);
+  pthread_join(helper, NULL);
+  nvtxRangeEnd(started);
+  nvtxRangePushA("never closed");
+}
+
+static void hung_graph(long count) {
+  launches(count);
+  CUgraphExec graph = new_graph(cuda, (const char *[]){"forever", "in_graph", NULL});
+  usleep(300000);
+  nvtxRangePushA("last step");
+  CU(cuGraphLaunch, graph, cuda.stream);
+  signal(SIGALRM, SIG_DFL);
+  alarm(1);
+  CU(cuStreamSynchronize, cuda.stream);
+}
+
+static void killed(long count) {
+  launches(count);
+  usleep(500000);
+  launch_and_wait(count, 2, cuda.stream);
+  raise(SIGKILL);
+}
+
+static void many_graph_kernels(long count) {
+  enum { NODES = 1000 };
+  static const char *names[NODES + 1];
+  for (int i = 0; i < NODES; i++) names[i] = "in_graph";
+  cuda = open_device(0);
+  CUgraphExec graph = new_graph(cuda, names);
+  for (long done = 0; done < count; done += NODES) CU(cuGraphLaunch, graph, cuda.stream);
+  CU(cuStreamSynchronize, cuda.stream);
+}
+
+int main(int count, char **arguments) {
+  const struct scenario scenarios[] = {
+      SCENARIO(launches), SCENARIO(threads), SCENARIO(two_devices), SCENARIO(forks),
+      SCENARIO(profiler_window), SCENARIO(markers), SCENARIO(hung_graph), SCENARIO(killed),
+      SCENARIO(many_graph_kernels), {0}};
+  return run_scenario(scenarios, count, arguments);
+}
