@@ -1,7 +1,7 @@
 //! What the ids in a trace stand for.
 
 use std::collections::BTreeMap;
-use std::fmt::{self, Write};
+
 use std::rc::Rc;
 
 use gpuprof_format::catalog::{self as stored, Api, Ending, Entry, Run, Series, split_function_id};
@@ -11,11 +11,10 @@ use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
 use crate::agents::Agents;
+use crate::demangle;
 use crate::intern::Interner;
 
 const UNKNOWN: &str = "<unknown>";
-/// A longer result stays mangled. Demangling can grow a name exponentially.
-const MAX_DEMANGLED_BYTES: usize = 256 << 10;
 
 pub struct Catalog {
     pub run: Run,
@@ -70,14 +69,14 @@ impl Catalog {
             apis: FxHashMap::default(),
         };
         catalog.kernel_names.intern(UNKNOWN.into());
-        let mut demangled = FxHashMap::default();
-        for entry in entries {
-            if let Entry::Name { id, text } = entry {
-                let index = *demangled
-                    .entry(text)
-                    .or_insert_with(|| catalog.kernel_names.intern(demangle(text).into()));
-                catalog.name_ids.insert(*id, index);
-            }
+        let names = entries.iter().filter_map(|entry| {
+            if let Entry::Name { id, text } = entry { Some((*id, text.as_str())) } else { None }
+        });
+        let readable = demangle::all(names.clone().map(|(_, text)| text));
+        for (id, text) in names {
+            let index =
+                catalog.kernel_names.intern(readable.get(text).map_or(text, String::as_str).into());
+            catalog.name_ids.insert(id, index);
         }
         entries.iter().for_each(|entry| catalog.add(entry, reader, timebase));
         catalog.notices = catalog.notices.into_iter().unique().collect();
@@ -181,24 +180,5 @@ impl Catalog {
 
     pub fn rank(&self, process: u32) -> Option<u32> {
         self.processes.get(&process)?.rank
-    }
-}
-
-fn demangle(name: &str) -> String {
-    struct Bounded(String);
-
-    impl Write for Bounded {
-        fn write_str(&mut self, text: &str) -> fmt::Result {
-            self.0.push_str(text);
-            if self.0.len() > MAX_DEMANGLED_BYTES { Err(fmt::Error) } else { Ok(()) }
-        }
-    }
-
-    // Without this, a kernel named `f` would be taken for the type `float`.
-    let symbol = name.starts_with("_Z").then(|| cpp_demangle::Symbol::new(name).ok()).flatten();
-    let mut text = Bounded(String::new());
-    match symbol.map(|symbol| symbol.structured_demangle(&mut text, &Default::default())) {
-        Some(Ok(())) => text.0,
-        _ => name.into(),
     }
 }

@@ -9,6 +9,7 @@ mod agents;
 mod align;
 mod arguments;
 mod catalog;
+mod demangle;
 mod intern;
 mod join;
 mod load;
@@ -35,7 +36,12 @@ use selection::Selection;
 
 /// Runs the command.
 pub fn main() -> ExitCode {
-    match run(&Arguments::parse()) {
+    let result = if demangle::is_helper() {
+        demangle::serve().map_err(Into::into)
+    } else {
+        run(&Arguments::parse())
+    };
+    match result {
         Ok(()) => ExitCode::SUCCESS,
         Err(error)
             if error

@@ -7,6 +7,7 @@
 mod declare;
 pub mod cuda;
 pub mod cupti;
+pub mod cxx;
 pub mod linux;
 pub mod nvtx;
 pub mod opencl;

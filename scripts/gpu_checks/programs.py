@@ -9,6 +9,7 @@ from pathlib import Path
 
 from .bench import Bench, Mismatch, Skipped, Traced, check, expect, expect_equal
 
+NVIDIA_OPENCL = "libnvidia-opencl.so.1"
 PER_THREAD = "-DCUDA_API_PER_THREAD_DEFAULT_STREAM"
 
 
@@ -155,8 +156,9 @@ def opencl_program(bench: Bench, source: str) -> tuple[Path, dict[str, str]]:
         program = bench.build(source, "-l:libOpenCL.so.1")
     except Mismatch as error:
         raise Skipped("needs OpenCL's headers and a loader") from error
-    (bench.output / "nvidia.icd").write_text("libnvidia-opencl.so.1\n")
-    return program, {"OCL_ICD_VENDORS": f"{bench.output}/"}
+    (bench.output / "nvidia.icd").write_text(f"{NVIDIA_OPENCL}\n")
+    # Loaders differ in which of these they honour.
+    return program, {"OCL_ICD_VENDORS": f"{bench.output}/", "OCL_ICD_FILENAMES": NVIDIA_OPENCL}
 
 
 @check()

@@ -27,8 +27,9 @@ def median_times(bench: Bench, variants: Variants, rounds: int) -> dict[str, flo
             )
             for name, (command, variables) in variants.items()
         }
-        for _ in range(1 + rounds):
-            for name, process in processes.items():
+        for number in range(1 + rounds):
+            # Whoever follows another finds the GPU warmer, so the order alternates.
+            for name, process in list(processes.items())[:: (-1) ** number]:
                 assert process.stdin and process.stdout
                 print(file=process.stdin, flush=True)
                 times[name].append(float(process.stdout.readline()))
@@ -48,7 +49,7 @@ def launch_overhead(bench: Bench) -> str:
         "gpuprof": (bench.traced(loop), {}),
         "torch.profiler": ([*loop, OWN_PROFILER], {}),
     }
-    times = median_times(bench, variants, rounds=9)
+    times = median_times(bench, variants, rounds=10)
     added = {name: time - times["untraced"] for name, time in times.items() if name != "untraced"}
     share = added["gpuprof"] / added["torch.profiler"]
     ladder = ", ".join(f"{name} {time:+.0f}" for name, time in added.items())
@@ -60,7 +61,7 @@ def launch_overhead(bench: Bench) -> str:
 @check(alone=True)
 def training_slowdown(bench: Bench) -> str:
     step = bench.workload("gpu_bound")
-    times = median_times(bench, {"untraced": (step, {}), "gpuprof": (bench.traced(step), {})}, 11)
+    times = median_times(bench, {"untraced": (step, {}), "gpuprof": (bench.traced(step), {})}, 20)
     slowdown = 100 * (times["gpuprof"] / times["untraced"] - 1)
     text = f"{slowdown:+.2f}% on a step of {times['untraced'] / 1e6:.1f} ms"
     expect(slowdown < 1, text)

@@ -55,7 +55,7 @@ static void describe_errors(void) {
   cl_command_queue queue = new_queue(cl, 0);
   cl_event event = (cl_event)&event;
   cl_int status;
-  printf("no kernel %d", clEnqueueNDRangeKernel(queue, NULL, 1, NULL, &(size_t){1}, NULL, 0, NULL, &event));
+  printf("nine dimensions %d", clEnqueueNDRangeKernel(queue, kernel, 9, NULL, &(size_t){1}, NULL, 0, NULL, &event));
   printf(", event %s\n", event == (cl_event)&event ? "untouched" : "changed");
   printf("empty buffer %p\n", (void *)clCreateBuffer(cl.context, 0, 0, NULL, NULL));
   clCreateCommandQueue(cl.context, cl.device, 1 << 20, &status);
