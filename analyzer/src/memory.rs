@@ -3,6 +3,7 @@
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
+use crate::rows::Allocation;
 use crate::selection::Selection;
 
 /// A device's allocated memory from this time on.
@@ -13,46 +14,56 @@ pub struct Level {
     pub bytes: u64,
 }
 
-/// Shows `visit` the levels that the selection starts with, and each change within it.
+enum Event {
+    Changed(Allocation),
+    /// What a process never frees goes with it.
+    Ended {
+        process: u32,
+    },
+    /// A moment within the selection.
+    Selected,
+}
+
+/// Shows `visit` each level that a device has within the selection.
 pub fn levels(selection: &Selection, mut visit: impl FnMut(Level)) {
     let timeline = selection.timeline;
-    let ended = timeline.catalog.processes.iter().filter(|(_, process)| !process.alive);
-    let mut endings = ended.map(|(&id, process)| (process.last_seen, id)).sorted().peekable();
-    let mut ledger = Ledger::default();
-    let mut window_reached = false;
-    let mut report_start = |ledger: &Ledger, visit: &mut dyn FnMut(Level)| {
-        if !std::mem::replace(&mut window_reached, true) {
-            let time = (*selection.window.start()).max(0);
-            ledger
-                .totals
-                .iter()
-                .sorted()
-                .for_each(|(&agent, &bytes)| visit(Level { time, agent, bytes }));
-        }
-    };
-    for row in timeline
+    let changes = timeline
         .allocations
         .iter()
         .filter(|row| !row.is_pinned())
-        .take_while(|row| row.end <= *selection.window.end())
-    {
-        if row.end >= *selection.window.start() {
-            report_start(&ledger, &mut visit);
-        }
-        let mut report = |ledger: &Ledger, time, agent| {
-            if selection.window.contains(&time) {
-                visit(Level { time, agent, bytes: ledger.totals[&agent] });
+        .map(|row| (row.end, Event::Changed(row)));
+    let ended = timeline.catalog.processes.iter().filter(|(_, process)| !process.alive);
+    let endings = ended
+        .map(|(&id, process)| (process.last_seen + 1, id))
+        .sorted()
+        .map(|(time, process)| (time, Event::Ended { process }));
+    let moments = selection.openings().map(|time| (time, Event::Selected));
+    let by_time = |left: &(i64, Event), right: &(i64, Event)| left.0 <= right.0;
+    let (mut ledger, mut shown) = (Ledger::default(), FxHashMap::default());
+    for (time, event) in changes.merge_by(endings, by_time).merge_by(moments, by_time) {
+        let is_selected = match event {
+            Event::Changed(row) => {
+                let process = timeline.threads[row.thread].process;
+                ledger.change(
+                    process,
+                    row.address,
+                    row.agent(),
+                    (row.freed == 0).then_some(row.bytes),
+                );
+                selection.includes_allocation(&row) && selection.window.contains(&time)
             }
+            Event::Ended { process } => {
+                ledger.drop_process(process);
+                !selection.is_partial && timeline.catalog.run.window.is_none()
+            }
+            Event::Selected => true,
         };
-        // What a process never frees goes with it.
-        while let Some((time, process)) = endings.next_if(|&(time, _)| time < row.end) {
-            ledger.drop_process(process).into_iter().for_each(|agent| report(&ledger, time, agent));
+        for (&agent, &bytes) in ledger.totals.iter().filter(|_| is_selected) {
+            if shown.insert(agent, bytes) != Some(bytes) {
+                visit(Level { time, agent, bytes });
+            }
         }
-        let process = timeline.threads[row.thread].process;
-        ledger.change(process, row.address, row.agent(), (row.freed == 0).then_some(row.bytes));
-        report(&ledger, row.end, row.agent());
     }
-    report_start(&ledger, &mut visit);
 }
 
 #[derive(Default)]
@@ -75,11 +86,9 @@ impl Ledger {
         gone.into_iter().for_each(|block| self.subtract(block));
     }
 
-    /// Returns the agents whose totals changed.
-    fn drop_process(&mut self, process: u32) -> Vec<Option<u32>> {
+    fn drop_process(&mut self, process: u32) {
         let blocks = self.blocks.remove(&process).unwrap_or_default();
         blocks.values().for_each(|&block| self.subtract(block));
-        blocks.values().map(|&(agent, _)| agent).unique().collect()
     }
 
     fn subtract(&mut self, (agent, bytes): (Option<u32>, u64)) {

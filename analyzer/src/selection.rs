@@ -114,11 +114,31 @@ impl<'a> Selection<'a> {
         })
     }
 
+    pub fn includes_allocation(&self, row: &Allocation) -> bool {
+        row.correlation != 0 && self.includes(row.thread, row.start, row.end)
+    }
+
     pub fn allocations(&self) -> impl Iterator<Item = Allocation> {
-        self.timeline
-            .allocations
-            .iter()
-            .filter(|row| row.correlation != 0 && self.includes(row.thread, row.start, row.end))
+        self.timeline.allocations.iter().filter(|row| self.includes_allocation(row))
+    }
+
+    /// Rising times, among which is one at or soon after the start of each selected stretch.
+    pub fn openings(&self) -> Box<dyn Iterator<Item = i64> + '_> {
+        let from = (*self.window.start()).max(0);
+        match &self.ranges {
+            // Only the calls show when a capture window was open.
+            _ if self.timeline.catalog.run.window.is_some() => {
+                Box::new(self.calls().map(move |call| call.start.max(from)))
+            }
+            Some(ranges) => {
+                let selected = ranges
+                    .values()
+                    .flatten()
+                    .filter(|&&(start, end)| self.overlaps_window(start, end));
+                Box::new(selected.map(|&(start, _)| start.max(from)).sorted())
+            }
+            None => Box::new([from].into_iter()),
+        }
     }
 
     pub fn markers(&self) -> impl Iterator<Item = Marker> {

@@ -52,6 +52,11 @@ functions! {
     cuMemPrefetchAsync_ptsz/4, cuMemPrefetchAsync_v2/5, cuMemPrefetchAsync_v2_ptsz/5,
     cuMemAddressReserve/5, cuMemAddressFree/2, cuMemSetAccess/4, cuMemGetInfo_v2/2,
     cuCtxSetCurrent/1, cuDevicePrimaryCtxRetain/2, cuGraphUpload/2, cuGraphUpload_ptsz/2,
+    cuGraphNodeSetEnabled/3, cuGraphExecKernelNodeSetParams/3, cuGraphExecKernelNodeSetParams_v2/3,
+    cuStreamBeginCaptureToCig/2, cuStreamBeginCaptureToCig_ptsz/2, cuStreamBeginRecaptureToGraph/5,
+    cuStreamBeginRecaptureToGraph_ptsz/5, cuStreamEndCaptureToCig/1,
+    cuStreamEndCaptureToCig_ptsz/1, cuMemcpyWithAttributesAsync/5, cuMemcpyWithAttributesAsync_ptsz/5,
+    cuMemcpy3DWithAttributesAsync/3, cuMemcpy3DWithAttributesAsync_ptsz/3,
 
     cuDriverGetVersion/1, cuDeviceGetCount/1, cuDeviceGetName/3, cuDeviceGetUuid_v2/2,
     cuDeviceGetPCIBusId/3, cuDeviceTotalMem_v2/2, cuCtxGetCurrent/1, cuCtxGetDevice/1,

@@ -2,6 +2,7 @@
 
 #![allow(unsafe_code)]
 
+use std::os::fd::AsRawFd;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 use std::ptr::{null, null_mut};
@@ -23,6 +24,33 @@ pub fn cpu_time_ns(pid: u32) -> Option<u64> {
 pub fn send_signal(pid: u32, signal: i32) {
     // SAFETY: it touches no memory.
     unsafe { libc::kill(pid as i32, signal) };
+}
+
+/// The descriptors that this process was started with, apart from standard error.
+pub struct InheritedFiles(Vec<i32>);
+
+impl InheritedFiles {
+    /// Call it before opening anything.
+    pub fn list() -> Self {
+        let entries = std::fs::read_dir("/proc/self/fd").into_iter().flatten().flatten();
+        let mut numbers: Vec<i32> =
+            entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
+        // SAFETY: it only asks.
+        let is_open = |number| unsafe { libc::fcntl(number, libc::F_GETFD) } != -1;
+        // The listing's own descriptor is closed by now.
+        numbers.retain(|&number| number != libc::STDERR_FILENO && is_open(number));
+        Self(numbers)
+    }
+
+    /// Points them at `/dev/null`, so that a pipe ends when the program closes its own end.
+    pub fn close(self) {
+        if let Ok(null) = std::fs::File::options().read(true).write(true).open("/dev/null") {
+            for number in self.0 {
+                // SAFETY: nothing in this process owns these descriptors, and they stay open.
+                unsafe { libc::dup2(null.as_raw_fd(), number) };
+            }
+        }
+    }
 }
 
 static SIGPIPE_WAS_IGNORED: AtomicBool = AtomicBool::new(false);

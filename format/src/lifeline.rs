@@ -19,11 +19,17 @@ pub struct Lifeline {
 impl Lifeline {
     /// `file` must not be used for any other mapping, which would keep the lock too.
     pub fn hold(file: File, process: u32) -> io::Result<Self> {
-        lock_command(&file, libc::F_OFD_SETLK, libc::F_RDLCK, process, 1)?;
+        show(&file, process, true)?;
         let mapping = MmapOptions::new().len(1).map_raw_read_only(&file)?;
         mapping.advise(Advice::DontFork)?;
         Ok(Self { _mapping: mapping })
     }
+}
+
+/// Shows the process with this id as alive or not, for as long as `file` stays open.
+pub fn show(file: &File, process: u32, alive: bool) -> io::Result<()> {
+    let kind = if alive { libc::F_RDLCK } else { libc::F_UNLCK };
+    lock_command(file, libc::F_OFD_SETLK, kind, process, 1).map(drop)
 }
 
 /// Whether the process with this id still has the trace open.

@@ -89,6 +89,13 @@ pub enum Record {
         /// The id of a [`Series`](crate::catalog::Series), and its raw value.
         values: Vec<(u32, u64)>,
     },
+    /// The preceding call has waited for all that was launched before it began.
+    Waited {
+        /// On this device.
+        device: u32,
+        /// On this one of its queues, or on all.
+        queue: Option<u32>,
+    },
 }
 
 /// The time that a call took on the host.

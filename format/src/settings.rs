@@ -2,6 +2,8 @@
 
 /// The path of the trace. Without it the library does nothing.
 pub const OUTPUT: &str = "GPUPROF_OUTPUT";
+/// The path of a local trace that is being copied to [`OUTPUT`], and is to be written instead.
+pub const SPOOL: &str = "GPUPROF_SPOOL";
 /// The run's id, in hexadecimal. The first process makes one up if it is missing.
 pub const RUN: &str = "GPUPROF_RUN";
 /// `1` to record every API call.
@@ -16,6 +18,12 @@ pub const CAPTURE: &str = "GPUPROF_CAPTURE";
 pub const CUPTI: &str = "GPUPROF_CUPTI";
 /// The value of [`CUPTI`] that leaves CUPTI alone.
 pub const NO_CUPTI: &str = "none";
+
+/// The variables that hold the library's path. The first two may list other libraries too.
+pub const LOADING_VARIABLES: [&str; 4] =
+    ["LD_PRELOAD", "OPENCL_LAYERS", "CUDA_INJECTION64_PATH", "NVTX_INJECTION64_PATH"];
+/// Without this, AddressSanitizer aborts because it is not the first library.
+pub const ASAN_OPTION: (&str, &str) = ("ASAN_OPTIONS", "verify_asan_link_order=0");
 
 /// The variables that give a process's rank, most trusted first.
 pub const RANK_VARIABLES: [&str; 6] = [
@@ -41,6 +49,12 @@ pub const DEVICE_VARIABLES: [&str; 6] = [
 /// The rank that these variables give.
 pub fn rank(variable: impl Fn(&str) -> Option<String>) -> Option<u32> {
     RANK_VARIABLES.iter().find_map(|name| variable(name)?.parse().ok())
+}
+
+/// The line of shell that sets a variable.
+pub fn shell_export(name: &[u8], value: &[u8]) -> Vec<u8> {
+    // Only a NUL cannot be quoted, and no variable holds one.
+    [b"export ", name, b"=", &shlex::bytes::try_quote(value).unwrap_or_default(), b"\n"].concat()
 }
 
 /// An id that no other run has.

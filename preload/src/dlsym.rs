@@ -14,11 +14,17 @@ unsafe extern "C" fn dlsym(handle: *mut c_void, name: *const c_char) -> *mut c_v
     jump_to_choice_of!(choose_dlsym)
 }
 
-unsafe extern "C" fn choose_dlsym(handle: *mut c_void, name: *const c_char) -> usize {
+unsafe extern "C" fn choose_dlsym(
+    handle: *mut c_void,
+    name: *const c_char,
+    _: usize,
+    caller: usize,
+) -> usize {
     let _errno = Errno::keep();
     // SAFETY: the caller of dlsym passes a C string.
     let name = if name.is_null() { c"" } else { unsafe { CStr::from_ptr(name) } };
     let explicit = handle != libc::RTLD_DEFAULT && handle != libc::RTLD_NEXT;
+    cuda::before_lookup(name, caller);
     let choice: symbols::Dlsym = if explicit && (opencl::is_hooked(name) || cuda::is_hooked(name)) {
         diverting_dlsym
     } else if cuda::is_hooked(name) && cuda::is_empty_export(name) {

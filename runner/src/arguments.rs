@@ -32,6 +32,11 @@ pub struct Arguments {
     #[arg(long, value_name = "SIZE", value_parser = parse_ring_size)]
     pub ring: Option<u64>,
 
+    /// Record in this local folder, and copy to the output twice a second
+    /// [default: a temporary folder, if the output is on a network file system]
+    #[arg(long, value_name = "DIR")]
+    pub spool_dir: Option<PathBuf>,
+
     /// Record every API call, not only launches, copies, allocations, waits and builds
     #[arg(long)]
     pub all_calls: bool,
@@ -69,7 +74,7 @@ pub struct Arguments {
     pub quiet: bool,
 
     /// Print the shell commands that trace programs without gpuprof-run, and without counters
-    #[arg(long, conflicts_with_all = ["command", "delay", "duration", "counters", "sample_interval"])]
+    #[arg(long, conflicts_with_all = ["command", "delay", "duration", "counters", "sample_interval", "spool_dir"])]
     pub print_env: bool,
 
     /// The program and its arguments

@@ -2,55 +2,60 @@
 
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
+use std::process::Command;
 
 use gpuprof_format::settings;
 
 use crate::arguments::Arguments;
 
-pub type Variables = Vec<(&'static str, OsString)>;
+/// Those without a value are removed, so that none is inherited from an outer run.
+pub type Variables = Vec<(&'static str, Option<OsString>)>;
 
 pub fn variables(arguments: &Arguments, library: &Path, output: &Path) -> Variables {
-    let flag = |set| OsString::from(if set { "1" } else { "0" });
-    let text = |value: Option<String>| OsString::from(value.unwrap_or_default());
-    let cupti = if arguments.no_cupti {
-        settings::NO_CUPTI.into()
-    } else {
-        arguments.cupti.clone().unwrap_or_default()
-    };
-    // Settings are given even when they are off, so that none is inherited from an outer run.
+    let flag = |set: bool| set.then(|| "1".into());
+    let cupti =
+        if arguments.no_cupti { Some(settings::NO_CUPTI.into()) } else { arguments.cupti.clone() };
+    let [preload, layers, injections @ ..] = settings::LOADING_VARIABLES;
+    let (asan_options, asan_option) = settings::ASAN_OPTION;
     let mut variables = vec![
-        (settings::OUTPUT, std::path::absolute(output).unwrap_or(output.into()).into()),
+        (settings::OUTPUT, Some(std::path::absolute(output).unwrap_or(output.into()).into())),
+        (settings::SPOOL, None),
+        (settings::RUN, None),
         (settings::ALL_CALLS, flag(arguments.all_calls)),
         (settings::OVERWRITE, flag(arguments.overwrite)),
-        (settings::RING, text(arguments.ring.map(|bytes| bytes.to_string()))),
-        (settings::CAPTURE, text(arguments.capture.as_ref().map(ToString::to_string))),
-        (settings::CUPTI, cupti.into()),
-        prepended("LD_PRELOAD", library.as_os_str()),
-        prepended("OPENCL_LAYERS", library.as_os_str()),
-        // Without this, AddressSanitizer aborts because it is not the first library.
-        prepended("ASAN_OPTIONS", "verify_asan_link_order=0".as_ref()),
+        (settings::RING, arguments.ring.map(|bytes| bytes.to_string().into())),
+        (settings::CAPTURE, arguments.capture.as_ref().map(|capture| capture.to_string().into())),
+        (settings::CUPTI, cupti.map(Into::into)),
+        prepended(preload, library.as_os_str()),
+        prepended(layers, library.as_os_str()),
+        prepended(asan_options, asan_option.as_ref()),
     ];
     // Each of these holds one library, and another tool may have got there first.
-    for name in ["CUDA_INJECTION64_PATH", "NVTX_INJECTION64_PATH"] {
-        if std::env::var_os(name).is_none_or(|value| value.is_empty()) {
-            variables.push((name, library.into()));
-        }
-    }
+    let free = injections
+        .into_iter()
+        .filter(|name| std::env::var_os(name).is_none_or(|value| value.is_empty()));
+    variables.extend(free.map(|name| (name, Some(library.into()))));
     variables
 }
 
-fn prepended(name: &'static str, ours: &OsStr) -> (&'static str, OsString) {
-    match std::env::var_os(name) {
-        Some(theirs) if !theirs.is_empty() => (name, [ours, &theirs].join(OsStr::new(":"))),
-        _ => (name, ours.into()),
+fn prepended(name: &'static str, ours: &OsStr) -> (&'static str, Option<OsString>) {
+    let theirs = std::env::var_os(name).filter(|theirs| !theirs.is_empty());
+    (name, Some(theirs.map_or(ours.into(), |theirs| [ours, &theirs].join(OsStr::new(":")))))
+}
+
+pub fn apply(variables: Variables, command: &mut Command) {
+    for (name, value) in variables {
+        match value {
+            Some(value) => command.env(name, value),
+            None => command.env_remove(name),
+        };
     }
 }
 
 pub fn as_shell(variables: Variables) -> Vec<u8> {
-    let line = |(name, value): (&str, OsString)| {
-        // Only a NUL cannot be quoted, and no variable holds one.
-        let value = shlex::bytes::try_quote(value.as_encoded_bytes()).unwrap_or_default();
-        [b"export ", name.as_bytes(), b"=", &value, b"\n"].concat()
+    let line = |(name, value): (&str, Option<OsString>)| match value {
+        Some(value) => settings::shell_export(name.as_bytes(), value.as_encoded_bytes()),
+        None => format!("unset {name}\n").into(),
     };
     variables.into_iter().flat_map(line).collect()
 }

@@ -2,35 +2,38 @@
 //! it ends.
 
 mod arguments;
+mod destination;
 mod environment;
 mod library;
 mod output;
 mod program;
 mod sampler;
+mod spool;
 mod supervise;
 mod witness;
 
 use std::io::Write;
+use std::path::PathBuf;
 use std::process::{Command, ExitCode};
-use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use clap::Parser;
-use gpuprof_bindings::linux::BlockedSignals;
-use gpuprof_format::catalog::{Ending, Entry, Run};
-use gpuprof_format::ring::{Earlier, NewTrace, Trace};
+use gpuprof_bindings::linux::{BlockedSignals, InheritedFiles};
+use gpuprof_format::catalog::{Ending, Entry};
 use gpuprof_format::settings;
 
 use arguments::Arguments;
+use destination::Destination;
 use program::CannotStart;
 use sampler::Sampler;
+use spool::Copier;
 
 /// Our own failure, as `env` and `timeout` report theirs.
 const FAILURE: u8 = 125;
 
 /// Runs the command. `library` is the contents of `libgpuprof.so`.
 pub fn main(library: &[u8]) -> ExitCode {
-    run(&Arguments::parse(), library).unwrap_or_else(|error| {
+    spool::resume().unwrap_or_else(|| run(&Arguments::parse(), library)).unwrap_or_else(|error| {
         say(format_args!("{error:#}"));
         ExitCode::from(error.downcast_ref().map_or(FAILURE, CannotStart::exit_status))
     })
@@ -42,6 +45,7 @@ fn say(message: impl std::fmt::Display) {
 }
 
 fn run(arguments: &Arguments, library: &[u8]) -> Result<ExitCode> {
+    let inherited = InheritedFiles::list();
     let library = library::install(library)?;
     let path = output::path(arguments.output.as_deref())?;
     let Some((program, program_arguments)) = arguments.command.split_first() else {
@@ -52,7 +56,7 @@ fn run(arguments: &Arguments, library: &[u8]) -> Result<ExitCode> {
     };
     let obstacle = program::inspect(program)?;
     let run_id = settings::new_run_id();
-    let trace = Arc::new(start_trace(arguments, run_id, &path)?);
+    let Destination { trace, path, spool } = Destination::open(arguments, run_id, &path)?;
     if let Some(obstacle) = obstacle {
         say(&obstacle);
         trace.define(&Entry::Notice(obstacle));
@@ -61,60 +65,44 @@ fn run(arguments: &Arguments, library: &[u8]) -> Result<ExitCode> {
 
     let mut command = Command::new(program);
     command.args(program_arguments);
-    command.envs(environment::variables(arguments, &library, trace.path()));
+    environment::apply(environment::variables(arguments, &library, &path), &mut command);
     command.env(settings::RUN, format!("{run_id:x}"));
+    command.envs(spool.as_ref().map(|_| (settings::SPOOL, trace.path())));
     let signals = BlockedSignals::block();
     signals.stand_in_for(&mut command);
     let pid = command.spawn().map_err(|error| CannotStart::new(program, error))?.id();
+    inherited.close();
     let sampler = Sampler::start(trace.clone(), arguments, pid);
-    let ending = supervise::until_exit(pid, &signals)?;
+    let copier = spool.map(|spool| spool.start(trace.clone()));
+    let ending = supervise::until_exit(pid, &signals, || copier.iter().for_each(Copier::hurry))?;
     trace.define(&Entry::Ended { pid, at: trace.clock().now(), how: ending });
     sampler.finish();
     supervise::reap(pid);
-    report(arguments, &trace);
+    report(arguments, trace.lost(), if copier.is_some() { Some(path) } else { trace.location() });
+    drop(trace);
+    copier.into_iter().for_each(Copier::finish);
     Ok(match ending {
         Ending::Exited(status) => ExitCode::from(status as u8),
         Ending::Killed(signal) => supervise::die_by(signal, &signals),
     })
 }
 
-fn start_trace(arguments: &Arguments, run_id: u64, path: &std::path::Path) -> Result<Trace> {
-    let new = NewTrace {
-        run_id,
-        ring_bytes: arguments.ring,
-        overwrite: arguments.overwrite,
-        run: Run::here(arguments.command.iter().cloned(), arguments.window()),
-    };
-    let shown = path.display();
-    let placed = new
-        .place(path)
-        .map_err(|error| anyhow::anyhow!("{error}; choose another place with --output"));
-    let placed = placed.with_context(|| format!("cannot write {shown}"))?;
-    match placed.earlier {
-        Some(Earlier::Renamed(kept)) => {
-            say(format_args!("the earlier {shown} is now {}", output::shown(&kept)))
-        }
-        Some(Earlier::InUse) => {
-            say(format_args!(
-                "another run is writing {shown}, so this one writes {}",
-                output::shown(placed.trace.path())
-            ));
-        }
-        None => {}
-    }
-    Ok(placed.trace)
-}
-
-fn report(arguments: &Arguments, trace: &Trace) {
-    if trace.lost() > 0 {
+fn report(arguments: &Arguments, lost: u64, path: Option<PathBuf>) {
+    if lost > 0 {
         let remedy = if arguments.ring.is_some() {
             "give a larger --ring"
         } else {
             "free disk space, raise `ulimit -f` or use --ring"
         };
-        say(format_args!("{} records were lost for lack of room; {remedy}", trace.lost()));
+        say(format_args!("{lost} records were lost for lack of room; {remedy}"));
     }
-    if !arguments.quiet {
-        say(format_args!("to read the trace: gpuprof-analyze {}", output::shown(trace.path())));
+    match path {
+        None => say(
+            "the trace was removed or renamed during the run; give --output a name that the program leaves alone",
+        ),
+        Some(path) if !arguments.quiet => {
+            say(format_args!("to read the trace: gpuprof-analyze {}", output::shown(&path)))
+        }
+        Some(_) => {}
     }
 }

@@ -95,7 +95,12 @@ impl Sampling {
             if stopped.recv_timeout(wake.saturating_duration_since(Instant::now()))
                 != Err(RecvTimeoutError::Timeout)
             {
-                return self.sample();
+                self.sample();
+                // Nobody will be here to open the window for processes that outlive the program.
+                if !pauses.is_empty() {
+                    self.trace.set_paused(false);
+                }
+                return;
             }
         }
     }

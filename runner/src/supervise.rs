@@ -10,10 +10,10 @@ use rustix::process::{self, Pid, Resource, Rlimit, WaitId, WaitIdOptions};
 use crate::witness::Witness;
 
 /// Waits until the program has ended, and leaves it unreaped so that its counters can be read.
-pub fn until_exit(pid: u32, signals: &BlockedSignals) -> Result<Ending> {
+pub fn until_exit(pid: u32, signals: &BlockedSignals, on_signal: impl Fn()) -> Result<Ending> {
     let program = Pid::from_raw(pid as i32).context("the program has no pid")?;
     let wait = |options| process::waitid(WaitId::Pid(program), options | WaitIdOptions::NOHANG);
-    let mut witness = Witness::start();
+    let (mut witness, mut asked_to_stop) = (Witness::start(), false);
     loop {
         if let Some(status) = wait(WaitIdOptions::EXITED | WaitIdOptions::NOWAIT)? {
             return Ok(match status.terminating_signal() {
@@ -21,25 +21,46 @@ pub fn until_exit(pid: u32, signals: &BlockedSignals) -> Result<Ending> {
                 None => Ending::Exited(status.exit_status().unwrap_or_default()),
             });
         }
-        // SIGSTOP is not followed: whoever sent it will continue the program alone.
+        // A stop that was sent to the program alone will be ended there alone, and we would sleep on.
         let stop =
             wait(WaitIdOptions::STOPPED).ok().flatten().and_then(|status| status.stopping_signal());
-        if let Some(signal) = stop.filter(|&signal| signal != libc::SIGSTOP) {
+        if let Some(signal) =
+            stop.filter(|&signal| signal != libc::SIGSTOP && (asked_to_stop || is_in_foreground()))
+        {
             signals.suffer(signal);
         }
         let signal = signals.next();
-        let in_our_group = process::getpgid(Some(program)) == Ok(process::getpgrp());
-        if is_for_program(&signal, pid) && !(witness.also_got(signal.number) && in_our_group) {
+        on_signal();
+        match signal.number {
+            libc::SIGTSTP | libc::SIGTTIN | libc::SIGTTOU => asked_to_stop = true,
+            libc::SIGCONT => asked_to_stop = false,
+            _ => {}
+        }
+        if is_about_us(&signal) {
+            continue;
+        }
+        let went_to_group = witness.also_got(signal.number);
+        if signal.sender == pid {
+            // The program takes us for its parent.
+            if !went_to_group {
+                send_signal(std::os::unix::process::parent_id(), signal.number);
+            }
+        } else if !went_to_group || process::getpgid(Some(program)) != Ok(process::getpgrp()) {
             send_signal(pid, signal.number);
         }
     }
 }
 
-fn is_for_program(signal: &Signal, program: u32) -> bool {
-    let about_us =
-        [libc::SIGCHLD, libc::SIGPIPE, libc::SIGXFSZ, libc::SIGXCPU].contains(&signal.number);
-    let from_outside = ![program, std::process::id()].contains(&signal.sender);
-    from_outside && !(about_us && signal.sender == 0)
+fn is_about_us(signal: &Signal) -> bool {
+    let from_kernel = signal.sender == 0
+        && [libc::SIGCHLD, libc::SIGPIPE, libc::SIGXFSZ, libc::SIGXCPU].contains(&signal.number);
+    from_kernel || signal.sender == std::process::id()
+}
+
+fn is_in_foreground() -> bool {
+    procfs::process::Process::myself()
+        .and_then(|ourselves| ourselves.stat())
+        .is_ok_and(|stat| stat.tpgid == stat.pgrp)
 }
 
 pub fn reap(pid: u32) {

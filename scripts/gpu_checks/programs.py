@@ -95,8 +95,15 @@ def capture_window(bench: Bench) -> str:
 def sigkill(bench: Bench) -> str:
     traced = bench.trace([scenarios(bench), "killed", "500"], status=-signal.SIGKILL)
     found = by_tag(traced, "status")
-    expect_equal((found[1, "ok"], found[2, "ok"] + found[2, "unfinished"]), (500, 500), "launches")
-    return f"all 1000 launches, {found[2, 'unfinished']} of the last without times"
+    expect_equal((found[1, "ok"], found[2, "ok"] + found[2, "untimed"]), (500, 500), "launches")
+    return f"all 1000 launches, {found[2, 'untimed']} of the last without times"
+
+
+@check()
+def quick_exit(bench: Bench) -> str:
+    traced = bench.trace([scenarios(bench), "quick_exit_after", "500"])
+    traced.expect_status("ok")
+    return f"all {len(traced.tables['kernels'])} launches before _exit have times"
 
 
 @check(alone=True)

@@ -89,6 +89,21 @@ static void markers(long) {
   nvtxRangePushA("never closed");
 }
 
+// Memory and ranges from before the step must count for as much as is left of them.
+static void memory_around_step(long) {
+  launches(1);
+  CUdeviceptr large, small;
+  nvtxRangeId_t epoch = nvtxRangeStartA("epoch");
+  CU(cuMemAlloc, &large, 8 << 20);
+  CU(cuMemAlloc, &small, 1 << 20);
+  CU(cuMemFree, large);
+  nvtxRangePushA("step");
+  launch_and_wait(1, 2, cuda.stream);
+  nvtxRangePop();
+  nvtxRangeEnd(epoch);
+  CU(cuMemAlloc, &large, 8 << 20);
+}
+
 static void hung_graph(long count) {
   launches(count);
   CUgraphExec graph = new_graph(cuda, (const char *[]){"forever", "in_graph", NULL});
@@ -107,6 +122,8 @@ static void killed(long count) {
   raise(SIGKILL);
 }
 
+static void quick_exit_after(long count) { launches(count), _exit(0); }
+
 static void many_graph_kernels(long count) {
   enum { NODES = 1000 };
   static const char *names[NODES + 1];
@@ -121,6 +138,6 @@ int main(int count, char **arguments) {
   const struct scenario scenarios[] = {
       SCENARIO(launches), SCENARIO(threads), SCENARIO(two_devices), SCENARIO(forks),
       SCENARIO(profiler_window), SCENARIO(markers), SCENARIO(hung_graph), SCENARIO(killed),
-      SCENARIO(many_graph_kernels), {0}};
+      SCENARIO(many_graph_kernels), SCENARIO(quick_exit_after), SCENARIO(memory_around_step), {0}};
   return run_scenario(scenarios, count, arguments);
 }

@@ -150,6 +150,57 @@ static void blocked_out_of_order(long count) {
   CHECK(clWaitForEvents(count, events));
 }
 
+// Waits for each of some launches behind many that never start, and leaves without exit handlers.
+static void waits_behind_blocked(long count) {
+  set_up(CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE);
+  for (int i = 0; i < 1000; i++) launch_behind_gate(new_trivial_kernel(cl, "other"));
+  for (cl_event event; count--; CHECK(clWaitForEvents(1, &event))) launch(queue, empty, 1, &event);
+  _exit(0);
+}
+
+static pthread_mutex_t program_lock = PTHREAD_MUTEX_INITIALIZER;
+
+static void on_context_gone(cl_context, void *) {
+  pthread_mutex_lock(&program_lock);
+  pthread_mutex_unlock(&program_lock);
+}
+
+// A context goes with its last command, and its destructor wants a lock that is held during waits.
+static void destructor_takes_lock(long) {
+  set_up(0);
+  cl_command_queue lasting = queue;
+  cl_kernel lasting_kernel = empty;
+  set_up(0);
+  CHECK(clSetContextDestructorCallback(cl.context, on_context_gone, NULL));
+  cl_event gate = launch_behind_gate(empty), event;
+  CHECK(clReleaseKernel(empty) | clReleaseProgram(cl.program) | clReleaseCommandQueue(queue) | clReleaseContext(cl.context));
+  CHECK(clSetUserEventStatus(gate, CL_COMPLETE) | clReleaseEvent(gate));
+  usleep(10000);
+  pthread_mutex_lock(&program_lock);
+  for (int i = 0; i < 20; i++, usleep(10000)) launch(lasting, lasting_kernel, 1, &event), CHECK(clWaitForEvents(1, &event));
+  pthread_mutex_unlock(&program_lock);
+}
+
+static void writes_out_bin(long count) {
+  launches(count);
+  FILE *own = fopen("out.bin", "wb");
+  fputs("the program's own", own);
+  fclose(own);
+  launch_and_wait(queue, empty, count);
+}
+
+static void *print_for_ever(void *) {
+  for (;;)
+    if (write(1, "noise", 5) > 0) _exit(1);
+}
+
+static void prints_to_closed_output(long count) {
+  launches(1);
+  close(0), close(1);
+  pthread_create(&(pthread_t){0}, NULL, print_for_ever, NULL);
+  launch_and_wait(queue, empty, count);
+}
+
 static void failed_dependency(long) {
   set_up(0);
   CHECK(clSetUserEventStatus(launch_behind_gate(empty), -5));
@@ -199,6 +250,13 @@ static void until_killed(long) {
   }
 }
 
+// Says when it is about to start, and then launches once every 10 ms.
+static void paced(long count) {
+  launches(1);
+  puts("ready");
+  for (; count--; usleep(10000)) launch_and_wait(queue, empty, 1);
+}
+
 static void ends_by_segv(long count) { launches(count), raise(SIGSEGV); }
 static void ends_by_abort(long count) { launches(count), abort(); }
 static void ends_by_kill(long count) { launches(count), raise(SIGKILL); }
@@ -219,6 +277,7 @@ int main(int count, char **arguments) {
       SCENARIO(blocked_out_of_order), SCENARIO(failed_dependency), SCENARIO(callback),
       SCENARIO(hang), SCENARIO(until_killed), SCENARIO(ends_by_segv), SCENARIO(ends_by_abort),
       SCENARIO(ends_by_kill), SCENARIO(ends_by_quick_exit), SCENARIO(ends_by_exec),
-      SCENARIO(closes_descriptors), {0}};
+      SCENARIO(closes_descriptors), SCENARIO(waits_behind_blocked), SCENARIO(destructor_takes_lock),
+      SCENARIO(writes_out_bin), SCENARIO(prints_to_closed_output), SCENARIO(paced), {0}};
   return run_scenario(scenarios, count, arguments);
 }

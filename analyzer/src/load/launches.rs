@@ -103,6 +103,8 @@ pub struct Launches<'a> {
     early_order: VecDeque<Key>,
     clock_indices: Interner<(u32, u32)>,
     clocks: Vec<DeviceClock>,
+    /// By process, device and queue: when the latest wait that has returned began.
+    waits: FxHashMap<(u32, u32, Option<u32>), i64>,
     invalid_times: u64,
     outcomes_without_launch: u64,
     result: Correlated,
@@ -129,6 +131,7 @@ impl<'a> Launches<'a> {
             early_order: VecDeque::new(),
             clock_indices: Interner::default(),
             clocks: Vec::new(),
+            waits: FxHashMap::default(),
             invalid_times: 0,
             outcomes_without_launch: 0,
             result: Correlated {
@@ -380,6 +383,17 @@ impl<'a> Launches<'a> {
         }
     }
 
+    pub fn waited(&mut self, process: u32, device: u32, queue: Option<u32>, began: i64) {
+        let latest = self.waits.entry((process, device, queue)).or_default();
+        *latest = began.max(*latest);
+    }
+
+    fn was_waited_for(&self, Pending { launched, work, .. }: &Pending) -> bool {
+        let waits = [None, Some(work.shape.queue)]
+            .map(|queue| self.waits.get(&(work.process, work.shape.device, queue)));
+        waits.into_iter().flatten().any(|&began| launched.end <= began)
+    }
+
     /// The runtime has reported all that it will, so what has not run by now was not seen running.
     pub fn drained(&mut self, process: u32, api: u8) {
         let is_meant = |_: &Key, pending: &mut Pending| {
@@ -431,18 +445,25 @@ impl<'a> Launches<'a> {
         while let Some(key) = self.early_order.pop_front() {
             self.give_up_on_launch(key);
         }
-        let pending = std::mem::take(&mut self.pending).into_values();
+        let (pending, mut undelivered) = (std::mem::take(&mut self.pending).into_values(), 0);
         for pending in pending.sorted_by_key(|pending| pending.launched.correlation) {
             let completion_may_be_gone =
                 overwritten_until.is_some_and(|time| pending.launched.end <= time);
+            let (is_over, rows) = (self.was_waited_for(&pending), self.result.untimed.len());
             self.retire(
                 pending,
-                if completion_may_be_gone { Status::Untimed } else { Status::Unfinished },
+                if is_over || completion_may_be_gone {
+                    Status::Untimed
+                } else {
+                    Status::Unfinished
+                },
             );
+            undelivered += if is_over { self.result.untimed.len() - rows } else { 0 };
         }
         let unexplained =
             if overwritten_until.is_some() { 0 } else { self.outcomes_without_launch };
         let losses = [
+            ("device times of finished work that the runtime had not yet delivered", undelivered),
             ("device times that were zero or reversed", self.invalid_times),
             ("launches of which only the end was recorded", unexplained),
         ];

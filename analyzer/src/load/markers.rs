@@ -44,10 +44,14 @@ impl Paths {
     }
 }
 
-struct Level {
-    id: u64,
-    text: u32,
-    node: u32,
+/// A thread's open ranges.
+struct Stack {
+    /// When the outermost one opened.
+    since: i64,
+    /// The id and the text of each.
+    ranges: Vec<(u64, u32)>,
+    /// The nodes of the first of them. They are made only for launches, as most are never needed.
+    nodes: Vec<u32>,
 }
 
 pub struct Markers {
@@ -56,10 +60,9 @@ pub struct Markers {
     /// By process and id.
     open: FxHashMap<(u32, u64), Marker>,
     /// By thread; none is empty.
-    stacks: FxHashMap<u32, Vec<Level>>,
+    stacks: FxHashMap<u32, Stack>,
     /// The threads that have a stack, as process, start of the outermost range, and thread.
     active: BTreeSet<(u32, i64, u32)>,
-    active_since: FxHashMap<u32, i64>,
 }
 
 impl Markers {
@@ -70,7 +73,6 @@ impl Markers {
             open: FxHashMap::default(),
             stacks: FxHashMap::default(),
             active: BTreeSet::new(),
-            active_since: FxHashMap::default(),
         }
     }
 
@@ -81,7 +83,7 @@ impl Markers {
             text: self.paths.texts.intern(marker.text.into()),
             domain: self.paths.texts.intern(marker.domain.into()),
             thread,
-            depth: self.stacks.get(&thread).map_or(0, Vec::len) as u16,
+            depth: self.stacks.get(&thread).map_or(0, |stack| stack.ranges.len()) as u16,
             is_range: 1,
         }
     }
@@ -99,14 +101,12 @@ impl Markers {
         }
         let row = self.row(thread, start, range);
         self.open.insert((process, id), row);
-        let stack = self.stacks.entry(thread).or_default();
-        if stack.is_empty() {
+        let stack = self.stacks.entry(thread).or_insert_with(|| {
             self.active.insert((process, start, thread));
-            self.active_since.insert(thread, start);
-        }
-        if stack.len() < MAX_RANGE_DEPTH {
-            let node = self.paths.nodes.intern((stack.last().map(|level| level.node), row.text));
-            stack.push(Level { id, text: row.text, node });
+            Stack { since: start, ranges: Vec::new(), nodes: Vec::new() }
+        });
+        if stack.ranges.len() < MAX_RANGE_DEPTH {
+            stack.ranges.push((id, row.text));
         }
     }
 
@@ -114,37 +114,40 @@ impl Markers {
         let row = self.open.remove(&(process, id))?;
         self.rows.push(Marker { end: end.max(row.start).into(), ..row });
         let stack = self.stacks.get_mut(&row.thread)?;
-        let position = stack.iter().rposition(|level| level.id == id)?;
-        stack.remove(position);
         // Ranges need not close in the order in which they opened.
-        for index in position..stack.len() {
-            let parent = stack[..index].last().map(|level| level.node);
-            stack[index].node = self.paths.nodes.intern((parent, stack[index].text));
-        }
-        if stack.is_empty() {
-            self.stacks.remove(&row.thread);
-            self.active.remove(&(process, self.active_since.remove(&row.thread)?, row.thread));
+        let position = stack.ranges.iter().rposition(|&(open, _)| open == id)?;
+        stack.ranges.remove(position);
+        stack.nodes.truncate(position);
+        if stack.ranges.is_empty() {
+            self.active.remove(&(process, self.stacks.remove(&row.thread)?.since, row.thread));
         }
         Some(())
+    }
+
+    fn innermost(&mut self, thread: u32) -> Option<u32> {
+        let stack = self.stacks.get_mut(&thread)?;
+        for &(_, text) in &stack.ranges[stack.nodes.len()..] {
+            stack.nodes.push(self.paths.nodes.intern((stack.nodes.last().copied(), text)));
+        }
+        stack.nodes.last().copied()
     }
 
     /// The thread's open ranges. If it has none, those of the thread of its process that last went
     /// from having none to having some.
     #[inline]
-    pub fn path(&self, index: u32, thread: &Thread) -> MarkerPath {
+    pub fn path(&mut self, index: u32, thread: &Thread) -> MarkerPath {
         if self.stacks.is_empty() {
             return MarkerPath::default();
         }
-        let innermost = |thread: u32| self.stacks.get(&thread)?.last().map(|level| level.node);
-        let own = innermost(index).map(|node| MarkerPath::new(node, false));
-        let inferred = || {
-            let &(_, _, other) = self
-                .active
-                .range((thread.process, i64::MIN, 0)..=(thread.process, i64::MAX, u32::MAX))
-                .next_back()?;
-            innermost(other).map(|node| MarkerPath::new(node, true))
-        };
-        own.or_else(inferred).unwrap_or_default()
+        if let Some(node) = self.innermost(index) {
+            return MarkerPath::new(node, false);
+        }
+        let process = (thread.process, i64::MIN, 0)..=(thread.process, i64::MAX, u32::MAX);
+        let other = self.active.range(process).next_back().map(|&(.., other)| other);
+        other
+            .and_then(|other| self.innermost(other))
+            .map(|node| MarkerPath::new(node, true))
+            .unwrap_or_default()
     }
 
     pub fn finish(mut self) -> (Spool<Marker>, Paths) {

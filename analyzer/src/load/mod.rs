@@ -296,6 +296,11 @@ impl Visitor for Loader<'_> {
                 chunk.shapes.push(self.launches.resolve(process, shape));
                 self.scratch.check()?;
             }
+            Record::Waited { device, queue } => {
+                if let Some(wait) = self.latest_calls[thread as usize] {
+                    self.launches.waited(process, device, queue, wait.start);
+                }
+            }
             Record::Drained { api } => self.launches.drained(process, api),
             Record::Allocation(allocation) => self.allocation(thread, allocation),
             Record::RangeOpened(range) => {

@@ -10,7 +10,7 @@ mod tracks;
 use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::{BufWriter, Write};
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -125,12 +125,7 @@ impl<'a> Outputs<'a> {
             path.display()
         );
         let unwritable = || format!("cannot write {}", path.display());
-        let file = File::options()
-            .write(true)
-            .create_new(true)
-            .mode(0o600)
-            .open(path)
-            .with_context(unwritable)?;
+        let file = gpuprof_format::ring::create_private(path).with_context(unwritable)?;
         reader
             .snapshot(&file)
             .inspect_err(|_| drop(fs::remove_file(path)))

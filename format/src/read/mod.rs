@@ -4,6 +4,7 @@
 
 mod error;
 mod merge;
+mod mirror;
 mod snapshot;
 mod timebase;
 
@@ -17,6 +18,7 @@ use zerocopy::{FromZeros, IntoBytes};
 
 pub use error::OpenError;
 pub use merge::{Damage, Source, Visitor};
+pub use mirror::Mirror;
 pub use timebase::Timebase;
 
 use crate::catalog::Entry;
@@ -63,7 +65,7 @@ impl Reader {
         let header = read_header(&file)?;
         let mut reader =
             Self { file, header, chunks: Vec::new(), catalog: Vec::new(), damaged_chunks: 0 };
-        let scanned = reader.chunk_count()?;
+        let scanned = chunk_count(&reader.file)?;
         reader.index_chunks(scanned)?;
         // After the chunks, so that it defines all that their records mention.
         reader.read_catalog()?;
@@ -71,13 +73,9 @@ impl Reader {
         Ok(reader)
     }
 
-    fn chunk_count(&self) -> io::Result<u64> {
-        Ok(self.file.metadata()?.len().div_ceil(CHUNK_BYTES as u64))
-    }
-
     fn index_chunks(&mut self, count: u64) -> io::Result<()> {
         for index in 1..count {
-            let header = self.chunk_header(index)?;
+            let header = chunk_header(&self.file, index)?;
             let chunk = ChunkInfo::new(index, &header);
             match chunk.status.state() {
                 State::Free if chunk.opening.class == 0 => {}
@@ -95,11 +93,13 @@ impl Reader {
         let mut bytes = vec![0; CHUNK_BYTES];
         let mut unread =
             read_header(&self.file).map_or(0, |header| header.catalog_chunks.load(Relaxed));
-        for index in 0..self.chunk_count()? {
+        for index in 0..chunk_count(&self.file)? {
             let skipped = match index {
                 0 => size_of::<FileHeader>(),
                 _ if unread == 0 => break,
-                _ if self.chunk_header(index)?.opening().class != Class::Catalog as u32 => continue,
+                _ if chunk_header(&self.file, index)?.opening().class != Class::Catalog as u32 => {
+                    continue;
+                }
                 _ => {
                     unread -= 1;
                     size_of::<ChunkHeader>()
@@ -113,18 +113,12 @@ impl Reader {
         Ok(())
     }
 
-    fn chunk_header(&self, index: u64) -> io::Result<ChunkHeader> {
-        let mut header = ChunkHeader::new_zeroed();
-        read_padded(&self.file, header.as_mut_bytes(), chunk_offset(index))?;
-        Ok(header)
-    }
-
     /// Copies the records that `chunk` had when the trace was opened.
     fn load(&self, chunk: &ChunkInfo, records: &mut Vec<u8>) -> io::Result<Loaded> {
         records.resize(chunk.used as usize, 0);
         let offset = chunk_offset(chunk.index) + size_of::<ChunkHeader>() as u64;
         let whole = read_padded(&self.file, records, offset)?;
-        let after = self.chunk_header(chunk.index)?;
+        let after = chunk_header(&self.file, chunk.index)?;
         Ok(if after.status().generation() != chunk.status.generation() {
             Loaded::Overwritten
         } else if !whole || (chunk.status.state() == State::Sealed && !after.is_intact(records)) {
@@ -167,7 +161,7 @@ impl Reader {
 
     /// How many chunks have been cut off the end of the file.
     fn missing_chunks(&self) -> io::Result<u64> {
-        Ok(self.header.file_chunks.load(Relaxed).saturating_sub(self.chunk_count()?))
+        Ok(self.header.file_chunks.load(Relaxed).saturating_sub(chunk_count(&self.file)?))
     }
 }
 
@@ -193,6 +187,16 @@ impl ChunkInfo {
         let classes = [Class::Events as u32, Class::Samples as u32];
         classes.contains(&self.opening.class) && self.used as usize <= PAYLOAD_BYTES
     }
+}
+
+fn chunk_count(file: &File) -> io::Result<u64> {
+    Ok(file.metadata()?.len().div_ceil(CHUNK_BYTES as u64))
+}
+
+fn chunk_header(file: &File, index: u64) -> io::Result<ChunkHeader> {
+    let mut header = ChunkHeader::new_zeroed();
+    read_padded(file, header.as_mut_bytes(), chunk_offset(index))?;
+    Ok(header)
 }
 
 fn chunk_offset(index: u64) -> u64 {

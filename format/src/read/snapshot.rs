@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use zerocopy::{FromBytes, IntoBytes};
 
-use super::{Reader, chunk_offset, read_header, read_padded};
+use super::{Reader, chunk_count, chunk_header, chunk_offset, read_header, read_padded};
 use crate::layout::{CHUNK_BYTES, ChunkHeader, Class, State};
 
 impl Reader {
@@ -26,7 +26,9 @@ impl Reader {
             let (head, records) = bytes.split_at_mut(size_of::<ChunkHeader>());
             read_padded(&self.file, head, chunk_offset(chunk.index))?;
             read_padded(&self.file, records, chunk_offset(chunk.index) + head.len() as u64)?;
-            if self.chunk_header(chunk.index)?.status().generation() != chunk.status.generation() {
+            if chunk_header(&self.file, chunk.index)?.status().generation()
+                != chunk.status.generation()
+            {
                 let latest = &mut missed[usize::from(chunk.opening.class == Class::Samples as u32)];
                 *latest = if chunk.status.state() == State::Sealed {
                     chunk.last_tick.max(*latest)
@@ -45,9 +47,11 @@ impl Reader {
             copy.write_all_at(&bytes, chunk_offset(chunk.index))?;
         }
         // The catalog last, so that it defines all that the records mention.
-        let count = self.chunk_count()?;
+        let count = chunk_count(&self.file)?;
         for index in 0..count {
-            if index == 0 || self.chunk_header(index)?.opening().class == Class::Catalog as u32 {
+            if index == 0
+                || chunk_header(&self.file, index)?.opening().class == Class::Catalog as u32
+            {
                 read_padded(&self.file, &mut bytes, chunk_offset(index))?;
                 copy.write_all_at(&bytes, chunk_offset(index))?;
             }

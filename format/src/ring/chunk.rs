@@ -45,6 +45,12 @@ impl Extent {
         Ok(Self { map: Arc::new(map), first })
     }
 
+    /// Asks for the file to be cached in large pieces, each of which costs one fault.
+    pub fn with_large_pages(self) -> Self {
+        let _ = self.map.advise(Advice::HugePage);
+        self
+    }
+
     /// Takes all page faults at once, which is cheaper. Kernels before 5.14 decline.
     pub fn prefault(&self) {
         let _ = self.map.advise(Advice::PopulateWrite);

@@ -59,7 +59,12 @@ impl Trace {
 
     fn append(&self, reserve: &mut Reserve) -> Option<Chunk> {
         if reserve.next == reserve.end {
-            let count = (2 * (reserve.end - reserve.first)).clamp(1, MAX_EXTENT_CHUNKS);
+            let count = match self.header().chunk_limit.load(Relaxed) {
+                0 => (2 * (reserve.end - reserve.first)).clamp(1, MAX_EXTENT_CHUNKS),
+                // What a dead writer had reserved would stay in the spool for good.
+                limit if self.header().next_chunk.load(Relaxed) < limit => 1,
+                _ => return None,
+            };
             let spare = if count == MAX_EXTENT_CHUNKS { self.take_spare() } else { None };
             let first = spare.unwrap_or_else(|| self.header().next_chunk.fetch_add(count, Relaxed));
             *reserve = Reserve {

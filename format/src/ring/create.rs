@@ -12,10 +12,12 @@ use zerocopy::{FromZeros, IntoBytes};
 
 use super::Trace;
 use super::claim::{check_size_limit, write_at, write_zeros};
+use super::trace::{identity, open_above_standard_streams};
 use crate::catalog::{Entry, Run};
 use crate::clock::{Clock, nanoseconds};
 use crate::layout::{CHUNK_BYTES, FileHeader, MAGIC, VERSION};
-use crate::{lifeline, read};
+use crate::lifeline;
+use crate::read::{self, OpenError};
 
 /// The smallest ring that leaves events any room beside the catalog and the samples.
 pub const MIN_RING_BYTES: u64 = 1 << 20;
@@ -47,12 +49,26 @@ pub enum Earlier {
     Renamed(PathBuf),
     /// Another run is writing it, so the new trace took another name.
     InUse,
+    /// It is not a trace, and may be the program's, so the new trace took another name.
+    Foreign,
+}
+
+impl Earlier {
+    fn stays(earlier: &Option<Self>) -> bool {
+        matches!(earlier, Some(Self::InUse | Self::Foreign))
+    }
+}
+
+/// The name that a run's trace takes when it cannot have `path`.
+pub fn aside(path: &Path, run_id: u64) -> PathBuf {
+    path.with_extension(format!("{:08x}", run_id as u32))
+        .with_added_extension(path.extension().unwrap_or_default())
 }
 
 impl Trace {
     /// Joins the trace at `path`, if it belongs to this run.
     pub fn join(path: &Path, run_id: u64) -> io::Result<Self> {
-        let file = File::options().read(true).write(true).open(path)?;
+        let file = open_above_standard_streams(File::options().read(true).write(true), path)?;
         match read::read_header(&file) {
             Ok(header) if header.run_id == run_id => Self::attach(&file, path),
             _ => Err(io::Error::other("it is not this run's trace")),
@@ -65,21 +81,27 @@ impl NewTrace {
     pub fn place(&self, path: &Path) -> io::Result<Placed> {
         let path = &std::path::absolute(path)?;
         let _turn = take_turn(path);
-        let aside = self.aside(path);
+        let aside = aside(path, self.run_id);
         if let Ok(trace) =
             Trace::join(path, self.run_id).or_else(|_| Trace::join(&aside, self.run_id))
         {
             return Ok(Placed { trace, earlier: None });
         }
         let earlier = self.make_room(path)?;
-        let trace = self.create(if earlier == Some(Earlier::InUse) { &aside } else { path })?;
+        let trace = self.create(if Earlier::stays(&earlier) { &aside } else { path })?;
         Ok(Placed { trace, earlier })
     }
 
-    /// The name to take when `path` is in use. All processes of the run arrive at the same one.
-    fn aside(&self, path: &Path) -> PathBuf {
-        let tag = format!("{:08x}", self.run_id as u32);
-        path.with_extension(tag).with_added_extension(path.extension().unwrap_or_default())
+    /// Creates the empty file into which a trace that is recorded elsewhere will be copied.
+    pub fn place_copy(&self, path: &Path) -> io::Result<(File, PathBuf, Option<Earlier>)> {
+        let path = std::path::absolute(path)?;
+        let _turn = take_turn(&path);
+        let earlier = self.make_room(&path)?;
+        let path = if Earlier::stays(&earlier) { aside(&path, self.run_id) } else { path };
+        let file = create_private(&path)?;
+        // No process has this id, but it shows other runs that the file is in use.
+        let _ = lifeline::show(&file, 0, true);
+        Ok((file, path, earlier))
     }
 
     fn make_room(&self, path: &Path) -> io::Result<Option<Earlier>> {
@@ -89,11 +111,20 @@ impl NewTrace {
             Ok(_) => return Err(io::Error::other("it is not a regular file")),
             Err(error) => return Err(error),
         }
-        if lifeline::has_writers(&File::open(path)?).unwrap_or(true) {
+        let file = open_above_standard_streams(File::options().read(true), path)?;
+        if lifeline::has_writers(&file).unwrap_or(true) {
             return Ok(Some(Earlier::InUse));
         }
-        if self.overwrite {
-            return fs::remove_file(path).map(|()| None);
+        let streams = ["/proc/self/fd/0", "/proc/self/fd/1", "/proc/self/fd/2"]
+            .map(|stream| fs::metadata(stream).map(identity).ok());
+        match read::read_header(&file) {
+            _ if streams.contains(&Some(identity(file.metadata()?))) => {
+                return Ok(Some(Earlier::Foreign));
+            }
+            _ if self.overwrite => return fs::remove_file(path).map(|()| None),
+            Err(OpenError::Empty) => return fs::remove_file(path).map(|()| None),
+            Err(OpenError::Foreign) => return Ok(Some(Earlier::Foreign)),
+            _ => {}
         }
         let mut numbered =
             (1..=u32::MAX).map(|number| path.with_added_extension(number.to_string()));
@@ -104,8 +135,7 @@ impl NewTrace {
     }
 
     fn create(&self, path: &Path) -> io::Result<Trace> {
-        let file =
-            File::options().read(true).write(true).create_new(true).mode(0o600).open(path)?;
+        let file = create_private(path)?;
         let trace = self.initialize(&file).and_then(|()| Trace::attach(&file, path));
         let trace = trace.inspect_err(|_| drop(fs::remove_file(path)))?;
         trace.define(&Entry::Run(self.run.clone()));
@@ -142,6 +172,14 @@ impl NewTrace {
         }
         write_at(file, header.as_mut_bytes(), 0)
     }
+}
+
+/// Creates a file for a trace, which holds a command line and so is for its user alone.
+pub fn create_private(path: &Path) -> io::Result<File> {
+    open_above_standard_streams(
+        File::options().read(true).write(true).create_new(true).mode(0o600),
+        path,
+    )
 }
 
 /// Keeps other runs from renaming and creating traces in this folder until the result is dropped.

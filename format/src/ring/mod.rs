@@ -9,6 +9,6 @@ mod shapes;
 mod trace;
 mod writer;
 
-pub use create::{Earlier, MIN_RING_BYTES, NewTrace, Placed};
+pub use create::{Earlier, MIN_RING_BYTES, NewTrace, Placed, aside, create_private};
 pub use trace::{Announcement, Trace};
 pub use writer::Writer;

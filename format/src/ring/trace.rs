@@ -1,13 +1,17 @@
 //! One process's connection to a trace.
 
-use std::fs::File;
+use std::fs::{File, Metadata, OpenOptions};
 use std::io;
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 
+use rustix::fs::{Mode, OFlags};
+
 use super::chunk::{Extent, MappedHeader};
 use super::claim::{Reserve, write_at};
+use super::create::aside;
 use crate::catalog::Entry;
 use crate::clock::{Clock, ClockPair};
 use crate::layout::{ANNOUNCEMENTS, CHUNK_BYTES, ChunkHeader, Class, FileHeader};
@@ -39,12 +43,12 @@ impl Trace {
         let header = MappedHeader::new(file)?;
         let ring = match header.get().ring_chunks {
             0 => None,
-            chunks => Some(Extent::map(file, 0, chunks.into())?),
+            chunks => Some(Extent::map(file, 0, chunks.into())?.with_large_pages()),
         };
         let mut trace = Self {
             ring,
             path: std::path::absolute(path)?,
-            identity: identity(file)?,
+            identity: identity(file.metadata()?),
             clock: Clock::from_header(header.get().clock),
             process: 0,
             _lifeline: None,
@@ -57,11 +61,22 @@ impl Trace {
     }
 
     pub(super) fn reopen(&self) -> io::Result<File> {
-        let file = File::options().read(true).write(true).open(&self.path)?;
-        if identity(&file)? != self.identity {
+        self.open_at(&self.path).or_else(|_| self.open_at(&aside(&self.path, self.header().run_id)))
+    }
+
+    fn open_at(&self, path: &Path) -> io::Result<File> {
+        let file = open_above_standard_streams(File::options().read(true).write(true), path)?;
+        if identity(file.metadata()?) != self.identity {
             return Err(io::Error::other("the trace has been replaced"));
         }
         Ok(file)
+    }
+
+    /// Where the trace is now: it moves aside if the program wants its name. None if it is gone.
+    pub fn location(&self) -> Option<PathBuf> {
+        [self.path.clone(), aside(&self.path, self.header().run_id)]
+            .into_iter()
+            .find(|path| self.open_at(path).is_ok())
     }
 
     #[inline]
@@ -69,7 +84,7 @@ impl Trace {
         self.header.get()
     }
 
-    /// Where the trace is.
+    /// Where the trace was created.
     pub fn path(&self) -> &Path {
         &self.path
     }
@@ -78,6 +93,11 @@ impl Trace {
     #[inline]
     pub fn clock(&self) -> Clock {
         self.clock
+    }
+
+    /// Whether old records are overwritten.
+    pub fn is_ring(&self) -> bool {
+        self.ring.is_some()
     }
 
     /// This process's id in the trace.
@@ -99,6 +119,12 @@ impl Trace {
     /// See [`is_paused`](Self::is_paused).
     pub fn set_paused(&self, paused: bool) {
         self.header().paused.store(paused.into(), Relaxed);
+    }
+
+    /// Lets a growing file take at most this many more bytes, until the next call.
+    pub fn limit_growth(&self, bytes: u64) {
+        let limit = self.header().next_chunk.load(Relaxed) + bytes / CHUNK_BYTES as u64;
+        self.header().chunk_limit.store(limit, Relaxed);
     }
 
     /// Measures the length of a tick again, over the whole run so far.
@@ -183,6 +209,14 @@ impl Trace {
     }
 }
 
-fn identity(file: &File) -> io::Result<(u64, u64)> {
-    file.metadata().map(|metadata| (metadata.dev(), metadata.ino()))
+pub(super) fn identity(metadata: Metadata) -> (u64, u64) {
+    (metadata.dev(), metadata.ino())
+}
+
+/// If the program has closed its output, what it goes on printing must not land in the trace.
+pub(super) fn open_above_standard_streams(options: &OpenOptions, path: &Path) -> io::Result<File> {
+    let placeholder = || rustix::fs::open("/", OFlags::PATH | OFlags::CLOEXEC, Mode::empty()).ok();
+    let _placeholders: Vec<_> =
+        std::iter::from_fn(placeholder).take_while(|free| free.as_raw_fd() <= 2).collect();
+    options.open(path)
 }

@@ -1,11 +1,9 @@
 //! Work that goes on while the program is blocked, and stops before the program is torn down.
 
-use std::sync::Mutex;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use super::lock;
 use super::thread::Thread;
 
 /// So that a completion reaches the file within about 100 ms.
@@ -17,8 +15,8 @@ const IDLE_PERIODS: u32 = 20;
 #[derive(Default)]
 pub struct Ticker {
     running: AtomicBool,
-    /// Held during each round of work. True once there are to be no more.
-    stopped: Mutex<bool>,
+    working: AtomicBool,
+    stopped: AtomicBool,
 }
 
 /// One round of work, which returns whether there may be more.
@@ -26,7 +24,11 @@ pub type Round = fn(&'static Thread) -> bool;
 
 impl Ticker {
     pub const fn new() -> Self {
-        Self { running: AtomicBool::new(false), stopped: Mutex::new(false) }
+        Self {
+            running: AtomicBool::new(false),
+            working: AtomicBool::new(false),
+            stopped: AtomicBool::new(false),
+        }
     }
     /// Makes sure that `round` will be run soon. Call it after making work for it.
     #[inline(always)]
@@ -38,7 +40,8 @@ impl Ticker {
 
     /// Waits for the round in progress, and allows no other.
     pub fn stop(&self) {
-        *lock(&self.stopped) = true;
+        self.stopped.store(true, SeqCst);
+        wait_until(|| !self.working.load(SeqCst));
     }
 
     #[cold]
@@ -69,9 +72,21 @@ impl Ticker {
     }
 
     fn guarded(&self, round: Round, thread: &'static Thread) -> Option<bool> {
-        let stopped = lock(&self.stopped);
         thread.process.trace.calibrate();
-        (!*stopped).then(|| round(thread))
+        self.working.store(true, SeqCst);
+        let more = (!self.stopped.load(SeqCst)).then(|| round(thread));
+        self.working.store(false, SeqCst);
+        more
+    }
+}
+
+/// Waits for another of our threads, but not for long: it may be waiting for the program. Safe in a
+/// signal handler.
+pub fn wait_until(done: impl Fn() -> bool) {
+    const STEP: Duration = Duration::from_micros(200);
+    let deadline = Instant::now() + 5 * PERIOD;
+    while !done() && Instant::now() < deadline {
+        std::thread::sleep(STEP);
     }
 }
 

@@ -7,6 +7,8 @@ pub mod background;
 pub mod call;
 pub mod errno;
 pub mod handles;
+mod inherit;
+mod name_clash;
 pub mod names;
 pub mod process;
 pub mod ranges;

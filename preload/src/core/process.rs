@@ -10,12 +10,14 @@ use std::sync::{Arc, Mutex};
 
 use gpuprof_bindings::Signature;
 use gpuprof_format::catalog::{self, Api, Ending, Entry, Run};
-use gpuprof_format::record::{NO_TOKEN, bounded_text};
+use gpuprof_format::record::bounded_text;
 use gpuprof_format::ring::{Announcement, NewTrace, Trace};
 use gpuprof_format::settings::{Capture, DEVICE_VARIABLES, JOB_VARIABLES, RANK_VARIABLES};
 
 use super::errno::Errno;
+use super::ranges::StartedRanges;
 use super::settings::{self, Settings};
+use super::thread::Thread;
 use super::{Map, empty_map, lock};
 
 pub struct Process {
@@ -24,6 +26,7 @@ pub struct Process {
     pub next_token: AtomicU64,
     /// How many reasons the process has to be recording: without `--capture`, always one.
     pub open_windows: AtomicI32,
+    pub ranges: StartedRanges,
     profiler_running: AtomicBool,
     marker: &'static ForkMarker,
     notices: Mutex<Map<String, ()>>,
@@ -115,13 +118,15 @@ impl Process {
             }
         };
         let process = Self {
-            trace,
             settings,
-            next_token: AtomicU64::new(NO_TOKEN + 1),
+            // A forked child may be handed the ids of its parent's ranges, and must not have the same.
+            next_token: AtomicU64::new(u64::from(trace.process() % (1 << 20)) << 40 | 1),
             open_windows: AtomicI32::new(settings.capture.is_none().into()),
+            ranges: StartedRanges::default(),
             profiler_running: AtomicBool::new(false),
             marker,
             notices: empty_map(),
+            trace,
         };
         if let Some(process) = install(&marker.process, null_mut(), process) {
             process.introduce();
@@ -158,7 +163,9 @@ impl Process {
 }
 
 fn open_trace(settings: &Settings) -> std::io::Result<Trace> {
-    Trace::join(&settings.output, settings.run_id).or_else(|_| {
+    // The spool is gone once the launcher has made its last copy.
+    let mut existing = settings.spool.iter().chain([&settings.output]);
+    existing.find_map(|path| Trace::join(path, settings.run_id).ok()).map(Ok).unwrap_or_else(|| {
         let window = settings.capture.as_ref().map(|capture| format!("--capture {capture}"));
         let new = NewTrace {
             run_id: settings.run_id,
@@ -182,7 +189,9 @@ fn watch_exit() {
         fn on_exit(handler: extern "C" fn(i32, *mut c_void), argument: *mut c_void) -> i32;
     }
     extern "C" fn exited(status: i32, _: *mut c_void) {
-        if let Some(Process { trace, .. }) = Process::started() {
+        // Describing the ending allocates, which an exit from within the driver may not survive.
+        let in_call = Thread::started().is_some_and(Thread::is_in_call);
+        if let Some(Process { trace, .. }) = Process::started().filter(|_| !in_call) {
             let how = Ending::Exited(status & 0xff);
             trace.define(&Entry::Ended {
                 pid: std::process::id(),

@@ -1,11 +1,15 @@
 //! Marker ranges and marks, whichever API sets them, and the capture windows that they open.
 
 use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
+use std::sync::Mutex;
+use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use gpuprof_format::record::{MAX_RANGE_DEPTH, Marker, Record};
 use gpuprof_format::settings::Capture;
 
+use super::lock;
 use super::thread::Thread;
 
 /// The ranges that a thread has pushed and not popped.
@@ -25,14 +29,12 @@ struct Pushed {
     unrecorded: Option<Marker>,
 }
 
-/// A range that any thread may end. Its number holds all that ending it takes.
-#[derive(Clone, Copy)]
-pub struct RangeId(pub u64);
-
-impl RangeId {
-    const OPENS_WINDOW: u64 = 1;
-    const RECORDED: u64 = 2;
-    const FLAG_BITS: u32 = 2;
+/// The ranges that any thread of a process may end.
+#[derive(Default)]
+pub struct StartedRanges {
+    /// By id, each with whether it opens a window and whether it has been recorded.
+    open: Mutex<BTreeMap<u64, (Marker, bool, bool)>>,
+    has_unrecorded: AtomicBool,
 }
 
 impl Thread {
@@ -61,7 +63,10 @@ impl Thread {
     #[inline(always)]
     pub fn begin_capturing(&self) -> bool {
         let capturing = self.process.is_capturing();
-        if capturing && self.ranges.has_unrecorded.get() {
+        if capturing
+            && (self.ranges.has_unrecorded.get()
+                || self.process.ranges.has_unrecorded.load(Relaxed))
+        {
             self.record_open_ranges();
         }
         capturing
@@ -69,6 +74,14 @@ impl Thread {
 
     #[inline(never)]
     fn record_open_ranges(&self) -> Option<()> {
+        if self.process.ranges.has_unrecorded.swap(false, Relaxed) {
+            for (marker, _, recorded) in
+                lock(&self.process.ranges.open).values_mut().filter(|(.., recorded)| !recorded)
+            {
+                self.record(&Record::RangeOpened(marker.clone()));
+                *recorded = true;
+            }
+        }
         let (mut open, mut writer) = (self.ranges.open.try_borrow_mut().ok()?, self.writer()?);
         for marker in open.iter_mut().filter_map(|range| range.unrecorded.take()) {
             let record = Record::RangeOpened(marker);
@@ -129,22 +142,29 @@ impl Thread {
         Some(())
     }
 
-    pub fn start_range(&self, domain: &str, text: String) -> RangeId {
-        let mut flags = if self.open_window_if_matching(&text) { RangeId::OPENS_WINDOW } else { 0 };
-        let marker = self.marker(domain, text);
-        let id = marker.id;
-        if self.begin_capturing() {
-            self.record(&Record::RangeOpened(marker));
-            flags |= RangeId::RECORDED;
+    /// Returns the id by which to end it.
+    pub fn start_range(&self, domain: &str, text: String) -> u64 {
+        let opens_window = self.open_window_if_matching(&text);
+        let (recorded, marker) = (self.begin_capturing(), self.marker(domain, text));
+        if recorded {
+            self.record(&Record::RangeOpened(marker.clone()));
         }
-        RangeId(id << RangeId::FLAG_BITS | flags)
+        let id = marker.id;
+        lock(&self.process.ranges.open).insert(id, (marker, opens_window, recorded));
+        self.process.ranges.has_unrecorded.fetch_or(!recorded, Relaxed);
+        id
     }
 
-    pub fn end_range(&self, RangeId(number): RangeId) {
-        self.close(
-            number >> RangeId::FLAG_BITS,
-            number & RangeId::RECORDED != 0,
-            number & RangeId::OPENS_WINDOW != 0,
-        );
+    pub fn end_range(&self, id: u64) {
+        self.begin_capturing();
+        let Some((marker, opens_window, recorded)) = lock(&self.process.ranges.open).remove(&id)
+        else {
+            return;
+        };
+        if recorded && self.process.trace.is_ring() {
+            // Its start may have been overwritten.
+            self.record(&Record::RangeOpened(marker));
+        }
+        self.close(id, recorded, opens_window);
     }
 }

@@ -9,6 +9,7 @@ use super::errno::Errno;
 
 pub struct Settings {
     pub output: PathBuf,
+    pub spool: Option<PathBuf>,
     pub run_id: u64,
     pub all_calls: bool,
     pub overwrite: bool,
@@ -29,7 +30,10 @@ pub fn get() -> Option<&'static Settings> {
 #[unsafe(link_section = ".init_array")]
 static ON_LOAD: extern "C" fn() = {
     extern "C" fn on_load() {
-        get();
+        if let Some(settings) = get() {
+            super::inherit::remember();
+            super::name_clash::remember(settings);
+        }
     }
     on_load
 };
@@ -37,8 +41,9 @@ static ON_LOAD: extern "C" fn() = {
 fn read() -> Option<Settings> {
     let _errno = Errno::keep();
     let text = |name| std::env::var(name).ok();
+    let path = |name| std::env::var_os(name).filter(|path| !path.is_empty()).map(PathBuf::from);
     let flag = |name| text(name).is_some_and(|value| value == "1");
-    let output = std::path::absolute(std::env::var_os(variables::OUTPUT)?).ok()?;
+    let output = std::path::absolute(path(variables::OUTPUT)?).ok()?;
     let inherited_run = text(variables::RUN).and_then(|id| u64::from_str_radix(&id, 16).ok());
     Some(Settings {
         run_id: inherited_run.unwrap_or_else(|| start_run(&output)),
@@ -46,9 +51,8 @@ fn read() -> Option<Settings> {
         all_calls: flag(variables::ALL_CALLS),
         overwrite: flag(variables::OVERWRITE),
         ring_bytes: text(variables::RING).and_then(|bytes| bytes.parse().ok()),
-        cupti: std::env::var_os(variables::CUPTI)
-            .filter(|path| !path.is_empty())
-            .map(PathBuf::from),
+        cupti: path(variables::CUPTI),
+        spool: path(variables::SPOOL),
         capture: text(variables::CAPTURE).and_then(|capture| capture.parse().ok()),
     })
 }

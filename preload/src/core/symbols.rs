@@ -137,6 +137,19 @@ pub fn loaded_paths() -> Vec<PathBuf> {
     paths
 }
 
+/// Makes the pages that hold these addresses writable.
+///
+/// # Safety
+/// They hold data, not code.
+pub unsafe fn make_writable(addresses: std::ops::Range<usize>) -> bool {
+    let start = addresses.start / rustix::param::page_size() * rustix::param::page_size();
+    // SAFETY: pages of data lose nothing by becoming writable.
+    unsafe {
+        libc::mprotect(start as *mut _, addresses.end - start, libc::PROT_READ | libc::PROT_WRITE)
+            == 0
+    }
+}
+
 /// Our failures must not show in the program's `dlerror`.
 fn checked(found: *mut c_void) -> Option<usize> {
     if found.is_null() {

@@ -60,7 +60,11 @@ impl Thread {
     /// that exits from within a call, as a signal handler does, may hold the driver's locks.
     pub fn for_exit() -> Option<&'static Self> {
         Process::started()?;
-        Self::current().filter(|thread| thread.writer().is_some_and(|writer| !writer.is_in_call()))
+        Self::current().filter(|thread| !thread.is_in_call())
+    }
+
+    pub fn is_in_call(&self) -> bool {
+        self.writer().is_none_or(|writer| writer.is_in_call())
     }
 
     #[cold]

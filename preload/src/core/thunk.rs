@@ -154,8 +154,8 @@ arities! {
 }
 
 /// The body of a naked function that goes on in whichever function `$choose` returns, with its
-/// arguments and return address untouched. `$choose` gets the first two arguments and the return
-/// address. The function may have up to six arguments.
+/// arguments and return address untouched. `$choose` gets the first three arguments and the
+/// return address. The function may have up to six arguments.
 macro_rules! jump_to_choice_of {
     ($choose:path) => {
         std::arch::naked_asm!(
@@ -164,7 +164,7 @@ macro_rules! jump_to_choice_of {
             ".cfi_adjust_cfa_offset 56",
             "mov [rsp], rdi", "mov [rsp + 8], rsi", "mov [rsp + 16], rdx",
             "mov [rsp + 24], rcx", "mov [rsp + 32], r8", "mov [rsp + 40], r9",
-            "mov rdx, [rsp + 56]",
+            "mov rcx, [rsp + 56]",
             "call {choose}",
             "mov rdi, [rsp]", "mov rsi, [rsp + 8]", "mov rdx, [rsp + 16]",
             "mov rcx, [rsp + 24]", "mov r8, [rsp + 32]", "mov r9, [rsp + 40]",

@@ -90,10 +90,8 @@ impl<const N: usize> CuCall<N> {
     /// The same for a call that is recorded only with `--all-calls`.
     #[inline(always)]
     pub fn run_minor(&mut self, then: impl FnOnce(&Self)) -> Word {
-        if self.thread.process.settings.all_calls {
-            return self.run(then);
-        }
-        let result = self.forward_untimed();
+        let result = self.forward();
+        self.record_minor(result.i32());
         self.on_success(result, then)
     }
 

@@ -72,14 +72,20 @@ hooks! {
     };
 
     cuGraphLaunch | cuGraphLaunch_ptsz => |call, [instance, stream]| {
-        submit::pieces(call, stream, |_| [(stream, graphs::work(instance))])
+        submit::pieces(call, stream, |call| [(stream, graphs::work(call.thread.process, instance))])
     };
     cuGraphInstantiate | cuGraphInstantiate_v2 | cuGraphInstantiateWithFlags
     | cuGraphInstantiateWithParams | cuGraphInstantiateWithParams_ptsz => |call, [place, graph, ..]| {
         call.run(|call| graphs::define(call.thread.process, place.read().unwrap_or_default(), graph))
     };
     cuGraphExecUpdate | cuGraphExecUpdate_v2 => |call, [instance, graph, ..]| {
-        call.run(|call| graphs::define(call.thread.process, instance, graph))
+        call.run(|call| graphs::update(call.thread.process, instance, graph))
+    };
+    cuGraphNodeSetEnabled => |call, [instance, node, enabled]| {
+        call.run_minor(|_| graphs::set_enabled(instance, node, enabled.u32() != 0))
+    };
+    cuGraphExecKernelNodeSetParams | cuGraphExecKernelNodeSetParams_v2 => |call, [instance, node, launch]| {
+        call.run_minor(|call| graphs::set_function(call.thread.process, instance, node, launch))
     };
     cuGraphExecDestroy => |call, [instance]| {
         graphs::forget(instance);
@@ -87,8 +93,11 @@ hooks! {
     };
     cuStreamBeginCapture | cuStreamBeginCapture_ptsz | cuStreamBeginCapture_v2
     | cuStreamBeginCapture_v2_ptsz | cuStreamBeginCaptureToGraph | cuStreamBeginCaptureToGraph_ptsz
+    | cuStreamBeginCaptureToCig | cuStreamBeginCaptureToCig_ptsz
+    | cuStreamBeginRecaptureToGraph | cuStreamBeginRecaptureToGraph_ptsz
         => |call, [stream, ..]| call.run_minor(|call| Stream::of(call, stream).begin_capture());
-    cuStreamEndCapture | cuStreamEndCapture_ptsz => |call, [stream, _]| streams::end_capture(call, stream);
+    cuStreamEndCapture | cuStreamEndCapture_ptsz | cuStreamEndCaptureToCig | cuStreamEndCaptureToCig_ptsz
+        => |call, [stream, ..]| streams::end_capture(call, stream);
 
     cuMemcpy | cuMemcpy_ptds | cuMemcpyHtoD_v2 | cuMemcpyHtoD_v2_ptds | cuMemcpyDtoH_v2
     | cuMemcpyDtoH_v2_ptds | cuMemcpyDtoD_v2 | cuMemcpyDtoD_v2_ptds => |call, [to, from, bytes]| {
@@ -96,7 +105,8 @@ hooks! {
     };
     cuMemcpyAsync | cuMemcpyAsync_ptsz | cuMemcpyHtoDAsync_v2 | cuMemcpyHtoDAsync_v2_ptsz
     | cuMemcpyDtoHAsync_v2 | cuMemcpyDtoHAsync_v2_ptsz | cuMemcpyDtoDAsync_v2
-    | cuMemcpyDtoDAsync_v2_ptsz => |call, [to, from, bytes, stream]| {
+    | cuMemcpyDtoDAsync_v2_ptsz | cuMemcpyWithAttributesAsync | cuMemcpyWithAttributesAsync_ptsz
+        => |call, [to, from, bytes, .., stream]| {
         copies::linear(call, stream, At(to), At(from), bytes)
     };
     cuMemcpyPeer | cuMemcpyPeer_ptds => |call, [to, _, from, _, bytes]| {
@@ -133,6 +143,10 @@ hooks! {
     cuMemcpy3DBatchAsync | cuMemcpy3DBatchAsync_ptsz | cuMemcpy3DBatchAsync_v2
     | cuMemcpy3DBatchAsync_v2_ptsz => |call, [count, list, .., stream]| {
         copies::several(call, stream, || list.slice(count.0).iter().map(Copy::batched_volume))
+    };
+
+    cuMemcpy3DWithAttributesAsync | cuMemcpy3DWithAttributesAsync_ptsz => |call, [copy, _, stream]| {
+        copies::several(call, stream, || copy.slice(1).iter().map(Copy::batched_volume))
     };
 
     cuMemsetD8_v2 | cuMemsetD8_v2_ptds => |call, [_, _, count]| copies::fill(call, DEFAULT, 1, count, ONE);
@@ -178,8 +192,16 @@ hooks! {
     cuMemRelease => |call, [handle]| memory::release(call, handle);
     cuMemUnmap => |call, [address, bytes]| call.run(|call| memory::unmapped(call, address, bytes));
 
-    cuCtxSynchronize | cuCtxSynchronize_v2 | cuStreamSynchronize | cuStreamSynchronize_ptsz
-    | cuEventSynchronize | cuModuleLoad | cuModuleLoadData | cuModuleLoadDataEx
+    cuCtxSynchronize => |call, _| call.run(|call| streams::waited(call, None));
+    cuCtxSynchronize_v2 => |call, [context]| call.run(|call| {
+        if context.is_null() || context == devices::current_context() {
+            streams::waited(call, None);
+        }
+    });
+    cuStreamSynchronize | cuStreamSynchronize_ptsz => |call, [stream]| {
+        call.run(|call| streams::waited(call, Some(stream)))
+    };
+    cuEventSynchronize | cuModuleLoad | cuModuleLoadData | cuModuleLoadDataEx
     | cuModuleLoadFatBinary | cuLibraryLoadData | cuLibraryLoadFromFile => |call, _| call.run(|_| {});
 
     cuModuleGetFunction | cuLibraryGetKernel => |call, [place, _, name]| {

@@ -8,7 +8,7 @@ use std::ffi::CStr;
 use gpuprof_bindings::cuda::{CUDA_SUCCESS, FUNCTIONS, Function};
 
 use super::call::{self, CuCall};
-use super::{cupti, driver, hooks};
+use super::{cupti, displaced, driver, hooks};
 use crate::core::symbols::{FunctionTable, Library};
 use crate::core::thread::Thread;
 use crate::core::thunk::Word;
@@ -53,6 +53,15 @@ pub fn is_empty_export(name: &CStr) -> bool {
     !is_loaded && Library::NEXT.find(name).is_none()
 }
 
+/// Some libraries keep the driver's functions in variables of the same names, which our exports
+/// displace. Before one stores the result of a lookup there, it gets its own variables back.
+pub fn before_lookup(name: &CStr, caller: usize) {
+    if let [b'c', b'u', b'A'..=b'Z', ..] = name.to_bytes() {
+        let names = Function::ALL.iter().filter(|&&function| hooks::diverted(function).is_some());
+        displaced::restore_variables(caller, name, names.map(|function| function.signature().name));
+    }
+}
+
 /// Returns what to hand out for the symbol of this name at this address.
 pub fn divert(name: &CStr, address: usize) -> usize {
     match hooked_function(name) {
@@ -63,6 +72,8 @@ pub fn divert(name: &CStr, address: usize) -> usize {
 
 fn hook_for(function: Function, address: usize) -> Option<usize> {
     call::describe_api();
+    // Opening the library again pins it, so that the address stays good.
+    Library::containing(address);
     hooks::diverted(function).filter(|_| BEHIND_DIVERTED.adopt(function as usize, address))
 }
 

@@ -5,6 +5,7 @@ mod call;
 mod copies;
 mod cupti;
 mod devices;
+mod displaced;
 mod driver;
 mod graphs;
 mod hooks;
@@ -14,4 +15,4 @@ mod memory;
 mod streams;
 mod submit;
 
-pub use install::{divert, is_empty_export, is_hooked};
+pub use install::{before_lookup, divert, is_empty_export, is_hooked};

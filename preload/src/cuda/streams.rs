@@ -9,6 +9,8 @@ use gpuprof_bindings::cuda::{
     CU_STREAM_CAPTURE_STATUS_NONE, CU_STREAM_LEGACY, CU_STREAM_PER_THREAD,
 };
 
+use gpuprof_format::record::Record;
+
 use super::call::CuCall;
 use super::{devices, driver};
 use crate::core::handles::{self, Kind};
@@ -109,7 +111,7 @@ fn thread_id() -> i32 {
 }
 
 /// For `cuStreamEndCapture`, which may end the capture even if it fails.
-pub fn end_capture(call: &mut CuCall<2>, handle: Word) -> Word {
+pub fn end_capture<const N: usize>(call: &mut CuCall<N>, handle: Word) -> Word {
     let (result, stream) = (call.run_minor(|_| {}), Stream::of(call, handle));
     let key = stream.capture_key();
     let is_known = lock(&CAPTURES).contains(&key);
@@ -120,6 +122,20 @@ pub fn end_capture(call: &mut CuCall<2>, handle: Word) -> Word {
         ANY_CAPTURE.store(!captures.is_empty(), Relaxed);
     }
     result
+}
+
+/// Notes that the call has waited for a stream, or for the thread's whole context. CUPTI may never
+/// get to report that work, and the reader must not take it for stuck.
+///
+/// # Safety
+/// The stream is live.
+pub unsafe fn waited<const N: usize>(call: &CuCall<N>, handle: Option<Word>) {
+    if call.captured {
+        // SAFETY: the caller's promise.
+        let queue = unsafe { Stream::of(call, handle.unwrap_or_default()).queue(call) };
+        call.thread
+            .record(&Record::Waited { device: queue.device, queue: handle.map(|_| queue.id) });
+    }
 }
 
 /// Forgets a stream that is about to be destroyed.

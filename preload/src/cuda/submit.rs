@@ -57,7 +57,13 @@ pub unsafe fn kernel<const N: usize>(
     shared_bytes: Option<u32>,
 ) -> Word {
     let known = kernels::known(call.thread, function);
-    call.kernel = known.map_or(0, kernels::Description::name);
+    // A first launch loads the kernel's code, and is the likeliest to block.
+    call.kernel = match known {
+        Some(description) => description.name(),
+        None if function.is_null() => 0,
+        // SAFETY: the driver checks the handle as it will for the launch.
+        None => unsafe { kernels::name_of(call.thread.process, function) },
+    };
     // SAFETY: the caller's promise.
     unsafe {
         pieces(call, stream, |call| {

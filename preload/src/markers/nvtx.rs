@@ -7,7 +7,7 @@ use gpuprof_format::record::{MAX_MARKER_BYTES, bounded_text};
 
 use crate::core::errno::Errno;
 use crate::core::process::{PerProcess, Process};
-use crate::core::ranges::RangeId;
+
 use crate::core::thread::Thread;
 use crate::core::thunk::{Word, invoke};
 use crate::core::{Map, lock, settings};
@@ -101,11 +101,11 @@ fn pop(thread: &Thread, domain: &str) -> Word {
 }
 
 fn start(thread: &Thread, domain: &str, text: String) -> Word {
-    Word(thread.start_range(domain, text).0 as usize)
+    Word(thread.start_range(domain, text) as usize)
 }
 
 fn end(thread: &Thread, id: Word) -> Word {
-    thread.end_range(RangeId(id.u64()));
+    thread.end_range(id.u64());
     Word::NULL
 }
 

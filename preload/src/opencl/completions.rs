@@ -2,7 +2,6 @@
 //!
 //! Events are looked at after the program's own waits, every so many commands, and on a timer.
 
-use std::cell::Cell;
 use std::collections::VecDeque;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicUsize};
@@ -27,8 +26,8 @@ const BATCH: usize = 64;
 /// The most unfinished commands that are followed on one queue. The driver needs far more memory
 /// for each than we do.
 const MAX_PENDING: usize = 1 << 22;
-/// On an out-of-order queue, the program's own thread looks past at most this many unfinished
-/// commands at a time. It carries on from there the next time.
+/// On an out-of-order queue, an enqueue looks past at most this many unfinished commands. The next
+/// one carries on from there.
 const MAX_MISSES: usize = 2 * BATCH;
 
 /// A command whose end has not been seen.
@@ -45,28 +44,30 @@ pub struct Backlog {
     /// Never held across a call to the driver, so an enqueue does not wait for a collection.
     incoming: Mutex<Vec<Pending>>,
     collecting: Mutex<VecDeque<Pending>>,
+    /// Commands that are over, and whose events are left for the timer to release.
+    unreleased: Mutex<Vec<Pending>>,
+    /// How many events we hold.
     count: AtomicUsize,
+    /// How many threads are releasing events just now.
+    releasing: AtomicUsize,
+    /// Whether the program has released the queue. Our events may then be all that keeps its
+    /// context alive, and the context's destructor must not run on a thread that does not expect it.
+    orphaned: AtomicBool,
     /// Whether commands have been outlasting the calls that enqueue them.
     lagging: AtomicBool,
 }
 
-/// How hard a collection tries.
+/// Why a collection is made.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Effort {
+enum Occasion {
     /// It gives way if another thread is collecting.
-    IfFree,
-    /// It takes its turn, since the program has waited for something.
-    AfterWait,
-    /// It takes its turn and looks at everything.
-    Thorough,
+    Enqueue,
+    /// The program has waited for something, or asks about it.
+    Wait,
+    Timer,
 }
 
 static TICKER: PerProcess<Ticker> = PerProcess::new();
-
-thread_local! {
-    /// Releasing an event can run a callback of the program, which must not start a collection.
-    static COLLECTING: Cell<bool> = const { Cell::new(false) };
-}
 
 /// Sees to it that the command's end is recorded. Unless the event is `ours`, it is the program's.
 ///
@@ -149,8 +150,9 @@ impl Backlog {
             incoming.len()
         };
         self.lagging.store(true, Relaxed);
+        self.orphaned.store(false, Relaxed);
         if waiting % BATCH == 0 {
-            collect(thread, queue, Effort::IfFree);
+            collect(thread, queue, Occasion::Enqueue);
             self.lagging.store(self.count.load(Relaxed) > 0, Relaxed);
         }
         static AT_EXIT: Once = Once::new();
@@ -165,65 +167,91 @@ impl Backlog {
         thread.count_lost("device times of commands behind four million unfinished ones", 1);
         // SAFETY: we hold this reference.
         unsafe { command.driver.call(clReleaseEvent, [command.event]) };
-        collect(thread, queue, Effort::IfFree);
+        collect(thread, queue, Occasion::Enqueue);
     }
 
-    /// All pending commands, oldest first. None can be released while the result is held.
-    fn take_turn(&self, effort: Effort) -> Option<MutexGuard<'_, VecDeque<Pending>>> {
-        if self.count.load(SeqCst) == 0 || COLLECTING.get() {
+    /// All pending commands, oldest first.
+    fn take_turn(&self, occasion: Occasion) -> Option<MutexGuard<'_, VecDeque<Pending>>> {
+        if self.count.load(SeqCst) == 0 {
             return None;
         }
-        let mut pending = match effort {
-            Effort::IfFree => self.collecting.try_lock().ok()?,
-            Effort::AfterWait | Effort::Thorough => lock(&self.collecting),
+        let mut pending = match occasion {
+            Occasion::Enqueue => self.collecting.try_lock().ok()?,
+            Occasion::Wait | Occasion::Timer => lock(&self.collecting),
         };
         pending.extend(lock(&self.incoming).drain(..));
         Some(pending)
     }
+
+    /// No lock may be held, since releasing an event can run the program's callbacks.
+    fn release(&self, mut ended: Vec<Pending>, occasion: Occasion) {
+        if occasion == Occasion::Timer {
+            ended.append(&mut lock(&self.unreleased));
+        } else if self.orphaned.load(Relaxed) {
+            lock(&self.unreleased).append(&mut ended);
+        }
+        for command in &ended {
+            // SAFETY: we hold this reference.
+            unsafe { command.driver.call(clReleaseEvent, [command.event]) };
+        }
+        self.count.fetch_sub(ended.len(), SeqCst);
+    }
 }
 
 /// Records the commands of a queue that have ended.
-pub fn collect(thread: &Thread, queue: &Queue, effort: Effort) {
+fn collect(thread: &Thread, queue: &Queue, occasion: Occasion) {
     let backlog = queue.backlog.get(thread.process);
-    let Some(mut pending) = backlog.take_turn(effort) else { return };
-    COLLECTING.set(true);
-    let (in_order, before) = (!queue.out_of_order.load(Relaxed), pending.len());
-    let (mut misses, mut stamped) = (0, false);
-    for _ in 0..before {
+    let Some(mut pending) = backlog.take_turn(occasion) else { return };
+    let in_order = !queue.out_of_order.load(Relaxed);
+    let (mut misses, mut ended) = (0, Vec::new());
+    for _ in 0..pending.len() {
         let Some(&command) = pending.front() else { break };
         // The reader orders records by time, and these must follow other threads' launches.
         let stamp = || {
-            if !std::mem::replace(&mut stamped, true) {
+            if ended.is_empty() {
                 thread.record(&Record::Now(thread.now()));
             }
         };
-        // SAFETY: we hold a reference to the event, and give it up only here.
+        // SAFETY: we hold a reference to the event.
         if unsafe { record_if_ended(thread, command, stamp) } {
-            pending.pop_front();
-            // SAFETY: as above.
-            unsafe { command.driver.call(clReleaseEvent, [command.event]) };
-        } else if in_order || (misses == MAX_MISSES && effort != Effort::Thorough) {
+            ended.extend(pending.pop_front());
+        } else if in_order || (misses == MAX_MISSES && occasion == Occasion::Enqueue) {
             break;
         } else {
             misses += 1;
             pending.rotate_left(1);
         }
     }
-    backlog.count.fetch_sub(before - pending.len(), SeqCst);
-    COLLECTING.set(false);
+    backlog.releasing.fetch_add(1, SeqCst);
+    drop(pending);
+    backlog.release(ended, occasion);
+    backlog.releasing.fetch_sub(1, SeqCst);
 }
 
-pub fn collect_all(thread: &Thread, effort: Effort) {
-    queues::all().for_each(|queue| collect(thread, queue, effort));
+pub fn collect_all(thread: &Thread) {
+    queues::all().for_each(|queue| collect(thread, queue, Occasion::Wait));
 }
 
 /// Collects what a wait on `queue` has shown to be over.
 pub fn collect_after_wait(thread: &Thread, queue: &Queue) {
     if queue.has_dependencies.load(Relaxed) {
-        collect_all(thread, Effort::AfterWait);
+        collect_all(thread);
     } else {
-        collect(thread, queue, Effort::AfterWait);
+        collect(thread, queue, Occasion::Wait);
     }
+}
+
+/// Collects everything before the program counts references, and lets other threads' releases end.
+pub fn settle(thread: &Thread) {
+    collect_all(thread);
+    let is_releasing = |queue: &Queue| queue.backlog.get(thread.process).releasing.load(SeqCst) > 0;
+    background::wait_until(|| !queues::all().any(is_releasing));
+}
+
+/// Notes that the program has released a reference to the queue, which may have been its last.
+pub fn set_orphaned(thread: &Thread, queue: &Queue) {
+    let backlog = queue.backlog.get(thread.process);
+    backlog.orphaned.store(backlog.count.load(SeqCst) > 0, Relaxed);
 }
 
 /// Runs `work`, telling it whether we hold a reference to `event`. That cannot change meanwhile.
@@ -233,24 +261,26 @@ pub fn with_holding<R>(
     event: Word,
     work: impl FnOnce(bool) -> R,
 ) -> R {
-    let pending = queue.backlog.get(thread.process).take_turn(Effort::Thorough);
-    work(
-        pending
-            .as_ref()
-            .is_some_and(|pending| pending.iter().any(|command| command.event == event)),
-    )
+    let backlog = queue.backlog.get(thread.process);
+    let (pending, unreleased) = (backlog.take_turn(Occasion::Wait), lock(&backlog.unreleased));
+    let held = pending
+        .iter()
+        .flat_map(|pending| pending.iter())
+        .chain(unreleased.iter())
+        .any(|command| command.event == event);
+    work(held)
 }
 
 fn collect_on_timer(thread: &'static Thread) -> bool {
-    let has_pending = |queue: &Queue| queue.backlog.get(thread.process).count.load(SeqCst) > 0;
-    let was_busy = queues::all().any(has_pending);
-    collect_all(thread, Effort::Thorough);
+    let was_busy =
+        queues::all().any(|queue| queue.backlog.get(thread.process).count.load(SeqCst) > 0);
+    queues::all().for_each(|queue| collect(thread, queue, Occasion::Timer));
     was_busy
 }
 
 extern "C" fn collect_at_exit() {
     if let Some(thread) = Thread::for_exit() {
         TICKER.get(thread.process).stop();
-        collect_all(thread, Effort::Thorough);
+        collect_all(thread);
     }
 }

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use gpuprof_format::record::{Direction, Kernel, NO_TOKEN, Shape, Transfer, Work};
 
 use super::call::ClCall;
-use super::completions::{self, Effort, Pending};
+use super::completions::{self, Pending};
 use super::{memory, queues};
 use crate::core::names;
 use crate::core::thunk::Word;
@@ -151,15 +151,18 @@ pub fn finish(call: &mut ClCall<1>, handle: Word) -> Word {
 
 pub fn wait_for_events(call: &mut ClCall<2>) -> Word {
     let outcome = call.run_and_record();
-    completions::collect_all(call.thread, Effort::AfterWait);
+    completions::collect_all(call.thread);
     outcome.value
 }
 
 /// For releasing a queue or a context, which our events would otherwise keep alive.
-pub fn release_owner(call: &mut ClCall<1>) -> Word {
-    completions::collect_all(call.thread, Effort::AfterWait);
+pub fn release_owner(call: &mut ClCall<1>, handle: Word) -> Word {
+    completions::collect_all(call.thread);
     let outcome = call.run_minor();
     // Some drivers finish a queue's commands when it is released.
-    completions::collect_all(call.thread, Effort::AfterWait);
+    completions::collect_all(call.thread);
+    if let Some(queue) = queues::find(call.thread, handle) {
+        completions::set_orphaned(call.thread, queue);
+    }
     outcome.value
 }

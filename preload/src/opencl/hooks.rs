@@ -66,7 +66,7 @@ hooks!(essential {
         queues::create_from_list(call, list)
     };
     clSetCommandQueueProperty => |call, arguments| queues::set_property(call, arguments);
-    clReleaseCommandQueue | clReleaseContext => |call, _| enqueue::release_owner(call);
+    clReleaseCommandQueue | clReleaseContext => |call, [object]| enqueue::release_owner(call, object);
     clCreateKernel | clCloneKernel => |call, _| kernels::create(call);
     clCreateKernelsInProgram => |call, [_, _, list, count]| kernels::create_all(call, list, count);
     clBuildProgram | clCompileProgram | clLinkProgram => |call, _| call.run_and_record().value;

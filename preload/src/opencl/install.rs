@@ -17,7 +17,7 @@ use super::call::ClCall;
 use super::driver::{DRIVERS, Driver, ROUTES};
 use super::hooks;
 use crate::core::process::Process;
-use crate::core::symbols::Library;
+use crate::core::symbols::{Library, make_writable};
 use crate::core::thunk::Word;
 use crate::core::{lock, settings};
 
@@ -130,7 +130,8 @@ unsafe fn patch_platform(first_choice: &'static Driver, platform: Word) -> Optio
             CL_PLATFORM_VERSION,
         )))
     };
-    if !make_writable(slots) {
+    // SAFETY: a table of pointers is data.
+    if !unsafe { make_writable(table.0..table.0 + size_of_val(slots)) } {
         Process::current()?.notice(
             "An OpenCL driver is not traced, because its dispatch table cannot be changed.",
         );
@@ -155,19 +156,6 @@ fn hook_table(driver: &Driver, slots: &[AtomicUsize]) {
     std::iter::zip(slots, hooked).for_each(|(slot, address)| slot.store(address, Release));
     if let Some(process) = Process::current() {
         process.describe_api(super::call::API, "opencl", false, FUNCTIONS);
-    }
-}
-
-fn make_writable(slots: &[AtomicUsize]) -> bool {
-    let range = slots.as_ptr_range();
-    let start = range.start as usize / rustix::param::page_size() * rustix::param::page_size();
-    // SAFETY: a table of pointers is in data pages, which lose nothing by becoming writable.
-    unsafe {
-        libc::mprotect(
-            start as *mut _,
-            range.end as usize - start,
-            libc::PROT_READ | libc::PROT_WRITE,
-        ) == 0
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use gpuprof_bindings::opencl::*;
 
 use super::call::ClCall;
-use super::completions::{self, Effort};
+use super::completions;
 use super::queues::{self, Queue};
 use crate::core::lock;
 use crate::core::thunk::Word;
@@ -34,7 +34,7 @@ pub unsafe fn answer<T: Copy>(items: &[T], room: usize, value: Word, size: Word)
 pub fn object_info(call: &mut ClCall<5>, reference_count: u32) -> Word {
     let [_, property, ..] = call.arguments;
     if property.u32() == reference_count {
-        completions::collect_all(call.thread, Effort::Thorough);
+        completions::settle(call.thread);
     }
     call.run_minor().value
 }
@@ -76,7 +76,7 @@ pub unsafe fn event_info(call: &mut ClCall<5>, [event, property, _, value, _]: [
     if property.u32() == CL_EVENT_REFERENCE_COUNT
         && let Some(queue) = queue(call)
     {
-        completions::collect_all(call.thread, Effort::Thorough);
+        completions::settle(call.thread);
         return completions::with_holding(call.thread, queue, event, |held| {
             let outcome = call.run_minor();
             if held && outcome.succeeded() {

@@ -44,8 +44,12 @@ pub fn deliver_complete(_: &'static Thread) -> bool {
     let _inside = Inside::enter();
     Cupti::ours().is_some_and(|cupti| {
         // SAFETY: it takes flags.
-        unsafe { cupti.call(cuptiActivityFlushAll, [Word(0)]) }.is_ok() && LENT.load(Relaxed) > 0
+        unsafe { cupti.call(cuptiActivityFlushAll, [Word(0)]) }.is_ok() && !is_all_delivered()
     })
+}
+
+pub fn is_all_delivered() -> bool {
+    LENT.load(Relaxed) == 0
 }
 
 /// Takes all buffers, which costs unfinished work its times.

@@ -1,23 +1,22 @@
 //! Notices that the program is starting a profiler of its own, and hands CUPTI over first.
 
 use std::ffi::CStr;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use super::{Cupti, locate};
 use crate::core::errno::Errno;
 use crate::core::symbols::Library;
-use crate::core::thread::Thread;
 
-const CAUSE: &str = "the program's own profiler is using CUPTI, which has one user at a time. Turn that profiler off to time all launches";
+pub const CAUSE: &str = "the program's own profiler is using CUPTI, which has one user at a time. Turn that profiler off to time all launches";
 
 static CLAIMED: AtomicBool = AtomicBool::new(false);
 
 struct Guarded {
     name: &'static str,
-    stub: unsafe extern "C" fn(),
-    /// What the program last found under this name with `dlsym`.
+    /// What the program last found under this name with `dlsym`, and the stub that it got instead.
     looked_up: AtomicUsize,
+    diverted: unsafe extern "C" fn(),
 }
 
 /// Exports a stub for each function with which a profiler may begin.
@@ -29,10 +28,18 @@ macro_rules! guarded {
             unsafe extern "C" fn $name() {
                 jump_to_choice_of!(choose)
             }
-            extern "C" fn choose(_: usize, _: usize, caller: usize) -> usize {
-                hand_over(stringify!($name), caller)
+            #[unsafe(naked)]
+            unsafe extern "C" fn diverted() {
+                jump_to_choice_of!(choose_looked_up)
             }
-            Guarded { name: stringify!($name), stub: $name, looked_up: AtomicUsize::new(0) }
+            extern "C" fn choose(_: usize, _: usize, _: usize, caller: usize) -> usize {
+                linked(stringify!($name), caller)
+            }
+            extern "C" fn choose_looked_up() -> usize {
+                hand_over();
+                find(stringify!($name).as_bytes()).map_or(0, |guarded| guarded.looked_up.load(Relaxed))
+            }
+            Guarded { name: stringify!($name), looked_up: AtomicUsize::new(0), diverted }
         }),*]
     };
 }
@@ -53,38 +60,36 @@ pub fn is_guarded(name: &CStr) -> bool {
 pub fn divert(name: &CStr, address: usize) -> usize {
     find(name.to_bytes()).map_or(address, |guarded| {
         guarded.looked_up.store(address, Relaxed);
-        guarded.stub as usize
+        guarded.diverted as usize
     })
 }
 
 pub fn check_unclaimed() -> Result<(), String> {
-    if CLAIMED.load(Relaxed) { Err(CAUSE.into()) } else { Ok(()) }
+    if CLAIMED.load(SeqCst) { Err(CAUSE.into()) } else { Ok(()) }
 }
 
-/// Returns the function that the caller meant, which need not be in our copy of libcupti.
-fn hand_over(name: &str, caller: usize) -> usize {
+fn hand_over() {
+    let _errno = Errno::keep();
+    if !CLAIMED.swap(true, SeqCst) {
+        super::give_way();
+    }
+}
+
+/// Returns the function that the caller was linked to, which need not be in our copy of libcupti.
+fn linked(name: &str, caller: usize) -> usize {
     extern "C" fn not_initialized() -> i32 {
         gpuprof_bindings::cupti::CUPTI_ERROR_NOT_INITIALIZED
     }
     let _errno = Errno::keep();
     let caller = Library::containing(caller);
-    let is_cupti_itself = Cupti::ours().is_some_and(|cupti| Some(cupti.library) == caller);
-    if !is_cupti_itself
-        && !CLAIMED.swap(true, Relaxed)
-        && let Some(thread) = Cupti::ours().and_then(|_| Thread::current())
-        && super::finish(thread, false).is_some()
-    {
-        thread.process.notice(format!("Later CUDA work is untimed: {CAUSE}."));
+    if Cupti::ours().is_none_or(|cupti| Some(cupti.library) != caller) {
+        hand_over();
     }
-    let meant = find(name.as_bytes()).and_then(|guarded| {
-        let found_in = |library: Option<Library>| {
-            library?.find_str(name).filter(|&address| address != guarded.stub as usize)
-        };
-        let looked_up = Some(guarded.looked_up.load(Relaxed)).filter(|&address| address != 0);
-        found_in(caller)
-            .or(looked_up)
-            .or_else(|| found_in(Some(Library::NEXT)))
-            .or_else(|| found_in(locate::loaded()))
-    });
+    let found_in = |library: Option<Library>| {
+        library?.find_str(name).filter(|&address| !Library::is_ours(address))
+    };
+    let meant = found_in(caller)
+        .or_else(|| found_in(Some(Library::NEXT)))
+        .or_else(|| found_in(locate::loaded()));
     meant.unwrap_or(not_initialized as *const () as usize)
 }

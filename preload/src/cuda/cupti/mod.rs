@@ -6,7 +6,7 @@ mod guard;
 mod locate;
 
 use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::{Mutex, OnceLock};
 
 use gpuprof_bindings::cupti::Function::*;
@@ -35,18 +35,13 @@ struct Cupti {
     functions: Vec<usize>,
     /// A forked child must leave its parent's CUPTI alone.
     owner: &'static Process,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum State {
-    NotStarted,
-    /// With our subscription.
-    Running(Word),
-    Ended,
+    /// Tells the child of a `vfork` from its parent too.
+    pid: u32,
 }
 
 static CUPTI: OnceLock<Cupti> = OnceLock::new();
-static STATE: Mutex<State> = Mutex::new(State::NotStarted);
+static STARTED: AtomicBool = AtomicBool::new(false);
+static SUBSCRIPTION: Mutex<Option<Word>> = Mutex::new(None);
 static RUNNING: AtomicBool = AtomicBool::new(false);
 /// Whether launches are being timed. Outside a capture window they are not, which saves their cost.
 static TIMING: AtomicBool = AtomicBool::new(false);
@@ -70,6 +65,7 @@ impl Cupti {
                 .map(|function| find(function.name))
                 .collect::<Result<_, _>>()?,
             owner,
+            pid: std::process::id(),
         })
     }
 
@@ -153,8 +149,8 @@ fn give_notice(process: &Process, cause: &str) {
 
 /// Starts CUPTI, or says why not. Only the first call does anything.
 pub fn start(thread: &'static Thread) {
-    let mut state = lock(&STATE);
-    if *state != State::NotStarted {
+    // Other callers go on without waiting: one may hold the linker's lock, which we need.
+    if STARTED.swap(true, SeqCst) {
         return;
     }
     let subscribed = guard::check_unclaimed()
@@ -165,13 +161,22 @@ pub fn start(thread: &'static Thread) {
             // CUPTI starts a thread of its own.
             background::without_signals(|| cupti.subscribe()).map_err(|error| cupti.explain(error))
         });
-    *state = subscribed
-        .inspect_err(|cause| give_notice(thread.process, cause))
-        .map_or(State::Ended, State::Running);
-    if *state != State::Ended {
-        RUNNING.store(true, Relaxed);
-        background::at_exit(finish_at_exit);
+    match subscribed {
+        Ok(subscription) => {
+            *lock(&SUBSCRIPTION) = Some(subscription);
+            RUNNING.store(true, SeqCst);
+            background::at_exit(finish_at_exit);
+        }
+        Err(cause) => give_notice(thread.process, &cause),
     }
+}
+
+/// Stops using CUPTI, because the program is about to.
+fn give_way() -> Option<()> {
+    let thread = Cupti::ours().and_then(|_| Thread::current())?;
+    finish(thread, false)?;
+    thread.process.notice(format!("Later CUDA work is untimed: {}.", guard::CAUSE));
+    Some(())
 }
 
 pub fn is_loaded() -> bool {
@@ -189,9 +194,9 @@ pub fn before_launch(thread: &Thread, captured: bool) {
 #[cold]
 fn follow_window(process: &Process) -> Option<()> {
     let cupti = Cupti::ours()?;
-    let state = lock(&STATE);
+    let subscription = lock(&SUBSCRIPTION);
     let capturing = process.is_capturing();
-    if matches!(*state, State::Running(_))
+    if subscription.is_some()
         && TIMING.load(Relaxed) != capturing
         && let Err(error) = cupti.set_timing(capturing)
     {
@@ -222,9 +227,7 @@ fn token(correlation: u32) -> Token {
 fn finish(thread: &Thread, exiting: bool) -> Option<()> {
     let cupti = Cupti::ours()?;
     let _inside = Inside::enter();
-    let State::Running(subscription) = std::mem::replace(&mut *lock(&STATE), State::Ended) else {
-        return None;
-    };
+    let subscription = lock(&SUBSCRIPTION).take()?;
     RUNNING.store(false, Relaxed);
     TIMING.store(false, Relaxed);
     TICKER.stop();
@@ -241,3 +244,25 @@ fn finish(thread: &Thread, exiting: bool) -> Option<()> {
 extern "C" fn finish_at_exit() {
     Thread::for_exit().and_then(|thread| finish(thread, true));
 }
+
+// Python's worker processes leave by this. It may be called in a signal handler, so it only gives
+// our own thread a moment to fetch what CUPTI has.
+redhook::hook! {
+    unsafe fn _exit(status: i32) => on_quick_exit {
+        if RUNNING.load(Relaxed) && Cupti::ours().is_some_and(|cupti| cupti.pid == std::process::id()) {
+            background::wait_until(activity::is_all_delivered);
+        }
+        // SAFETY: it takes a status.
+        unsafe { redhook::real!(_exit)(status) }
+    }
+}
+
+/// Looks `_exit` up while the library is loaded, which is not safe to do where it may be called.
+#[used]
+#[unsafe(link_section = ".init_array")]
+static ON_LOAD: extern "C" fn() = {
+    extern "C" fn on_load() {
+        redhook::real!(_exit);
+    }
+    on_load
+};

@@ -1,0 +1,267 @@
+//! What is written is what is read.
+
+use std::io;
+use std::os::unix::fs::FileExt;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use fastrand::Rng;
+use gpuprof_format::catalog::{Entry, Run};
+use gpuprof_format::clock::Ticks;
+use gpuprof_format::layout::{CHUNK_BYTES, CallSlot, Class};
+use gpuprof_format::read::{Damage, Reader, Source, Visitor};
+use gpuprof_format::record::*;
+use gpuprof_format::ring::{NewTrace, Trace, Writer};
+use tempfile::TempDir;
+
+fn new_trace(ring_bytes: Option<u64>) -> (TempDir, Arc<Trace>) {
+    let folder = tempfile::tempdir().unwrap();
+    let new = NewTrace { run_id: 1, ring_bytes, overwrite: false, run: Run::default() };
+    let trace = new.place(&folder.path().join("out.bin")).unwrap().trace;
+    (folder, Arc::new(trace))
+}
+
+/// Records, each with the shape that it refers to in place of the shape's index.
+#[derive(Default)]
+struct Collected(Vec<(Record, Option<Shape>)>);
+
+impl Visitor for Collected {
+    type Chunk = Vec<Shape>;
+
+    fn begin_chunk(&mut self, _: Source) -> Vec<Shape> {
+        Vec::new()
+    }
+
+    fn record(&mut self, shapes: &mut Vec<Shape>, _: Ticks, mut record: Record) -> io::Result<()> {
+        let shape = match &mut record {
+            Record::Shape(shape) => {
+                shapes.push(*shape);
+                return Ok(());
+            }
+            Record::Launch(Launch { shape, .. }) | Record::Execution(Execution { shape, .. }) => {
+                Some(shapes[usize::from(std::mem::take(shape))])
+            }
+            _ => None,
+        };
+        self.0.push((record, shape));
+        Ok(())
+    }
+
+    fn end_chunk(&mut self, _: Vec<Shape>, _: Option<CallSlot>) {}
+}
+
+fn read(trace: &Trace) -> (Reader, Vec<(Record, Option<Shape>)>, Damage) {
+    let (reader, mut collected) = (Reader::open(trace.path()).unwrap(), Collected::default());
+    let damage = reader.visit(&mut collected).unwrap();
+    (reader, collected.0, damage)
+}
+
+/// Mostly a small step, sometimes one at the edge of what a packed record holds.
+fn step(random: &mut Rng) -> u64 {
+    match random.u8(..20) {
+        0 => (1 << random.choice([15, 16, 31, 32]).unwrap()) + random.u64(..3) - 1,
+        _ => random.u64(..1000),
+    }
+}
+
+fn near(random: &mut Rng, value: u64) -> u64 {
+    if random.bool() { value.wrapping_add(step(random)) } else { value.wrapping_sub(step(random)) }
+}
+
+fn random_shape(random: &mut Rng) -> Shape {
+    let size = if random.bool() { random.u64(..40) } else { u64::MAX - random.u64(..3) };
+    let work = match random.u8(..3) {
+        0 => Work::Transfer(Transfer::new(Direction::Fill, Some(size))),
+        1 => Work::Graph(random.u32(..4)),
+        _ => Work::Kernel(Kernel {
+            name: random.u32(..3),
+            global: [size, 1, random.u64(..2)],
+            block: [random.u32(..2), u32::MAX, random.u32(..2)],
+            shared_bytes: random.bool().then_some(u32::MAX),
+            registers: random.bool().then_some(u16::MAX),
+        }),
+    };
+    Shape { function: random.u16(..2), device: random.u32(..2), queue: random.u32(..2), work }
+}
+
+#[test]
+fn random_records_come_back_unchanged_and_in_order() {
+    for seed in 0..10 {
+        let (mut random, (_folder, trace)) = (Rng::with_seed(seed), new_trace(None));
+        let mut writer = Writer::new(trace.clone(), Class::Events);
+        let (mut written, mut now, mut device, mut token) = (Vec::new(), trace.clock().now(), 0, 0);
+        for _ in 0..30_000 {
+            let start = now + step(&mut random);
+            now = start + step(&mut random);
+            (device, token) = (near(&mut random, device), near(&mut random, token));
+            let (span, shape, end) =
+                (Span { start, end: now }, random_shape(&mut random), near(&mut random, device));
+            written.push(match random.u8(..5) {
+                0 => {
+                    let call = Call { function: random.u16(..), result: random.i32(-1..2), span };
+                    writer.call(call);
+                    (Record::Call(call), None)
+                }
+                1 => {
+                    writer.launch(&shape, token, span);
+                    (Record::Launch(Launch { shape: 0, token, span }), Some(shape))
+                }
+                2 => {
+                    let (queued, submitted) =
+                        (near(&mut random, device), near(&mut random, device));
+                    let completion = Completion { token, queued, submitted, start: device, end };
+                    writer.completion(completion);
+                    (Record::Completion(completion), None)
+                }
+                3 => {
+                    writer.execution(&shape, token, device, end);
+                    (
+                        Record::Execution(Execution { shape: 0, token, start: device, end }),
+                        Some(shape),
+                    )
+                }
+                _ => {
+                    let record =
+                        Record::Lost { what: "x".repeat(random.usize(..300)), count: token };
+                    writer.write(&record);
+                    (record, None)
+                }
+            });
+        }
+        let (_, records, damage) = read(&trace);
+        assert!(records == written, "seed {seed}");
+        assert_eq!(damage, Damage::default());
+    }
+}
+
+/// Its function tells the writer, and its result counts up.
+fn numbered_call(trace: &Trace, writer: u16, number: i32) -> Call {
+    let now = trace.clock().now();
+    Call { function: writer, result: number, span: Span { start: now, end: now } }
+}
+
+/// Checks that no writer's calls have a gap after the time from which the trace claims to be whole.
+fn assert_whole_since_wrap(
+    reader: &Reader,
+    records: &[(Record, Option<Shape>)],
+    writers: u16,
+) -> Vec<Option<i32>> {
+    let whole_from = reader.header().events_overwritten_until.load(Relaxed);
+    let mut latest = vec![None; writers.into()];
+    for (record, _) in records {
+        let Record::Call(call) = record else { panic!("{record:?} was never written") };
+        if call.span.end > whole_from {
+            let before = latest[usize::from(call.function)].replace(call.result);
+            assert!(
+                before.is_none_or(|before| call.result == before + 1),
+                "{before:?} then {call:?}"
+            );
+        }
+    }
+    latest
+}
+
+#[test]
+fn a_ring_keeps_the_newest_records_of_all_writers_and_snapshots_of_it_have_no_gaps() {
+    const CALLS: i32 = 300_000;
+    let (_folder, trace) = new_trace(Some(2 << 20));
+    let all_writing = std::sync::Barrier::new(4);
+    std::thread::scope(|scope| {
+        for id in 0..3 {
+            let (trace, all_writing) = (&trace, &all_writing);
+            scope.spawn(move || {
+                let mut writer = Writer::new(trace.clone(), Class::Events);
+                all_writing.wait();
+                (0..CALLS).for_each(|number| writer.call(numbered_call(trace, id, number)));
+                all_writing.wait();
+                writer.call(numbered_call(trace, id, CALLS));
+            });
+        }
+        all_writing.wait();
+        let checked = std::panic::catch_unwind(|| {
+            for _ in 0..10 {
+                let copy = tempfile::tempfile().unwrap();
+                Reader::open(trace.path()).unwrap().snapshot(&copy).unwrap();
+                let (reader, mut collected) =
+                    (Reader::from_file(copy).unwrap(), Collected::default());
+                assert_eq!(reader.visit(&mut collected).unwrap(), Damage::default());
+                assert_whole_since_wrap(&reader, &collected.0, 3);
+            }
+        });
+        all_writing.wait();
+        checked.unwrap();
+    });
+    let (reader, records, _) = read(&trace);
+    assert_eq!(assert_whole_since_wrap(&reader, &records, 3), [Some(CALLS); 3]);
+    assert!(records.len() > 30_000 && records.len() < 200_000, "{}", records.len());
+    assert_eq!((trace.lost(), trace.path().metadata().unwrap().len()), (0, 2 << 20));
+}
+
+#[test]
+fn a_ring_reuses_the_open_chunks_of_dead_processes_only() {
+    let (_folder, trace) = new_trace(Some(1 << 20));
+    let mut sleeper = Writer::new(trace.clone(), Class::Events);
+    sleeper.call(numbered_call(&trace, 0, 0));
+    let script = format!("GPUPROF_TEST_JOIN={}", trace.path().display());
+    for _ in 0..40 {
+        let mut child = std::process::Command::new("env");
+        child.arg(&script).arg(std::env::current_exe().unwrap()).args([
+            "--ignored",
+            "--exact",
+            "die_with_an_open_chunk",
+        ]);
+        assert_eq!(child.output().unwrap().status.code(), Some(7));
+    }
+    let (_, records, _) = read(&trace);
+    assert!(matches!(records[0].0, Record::Call(Call { function: 0, .. })));
+    assert_eq!((trace.lost(), records.len()), (0, 13));
+}
+
+#[test]
+#[ignore = "a child process of the test above"]
+fn die_with_an_open_chunk() {
+    let trace =
+        Arc::new(Trace::join(std::env::var("GPUPROF_TEST_JOIN").unwrap().as_ref(), 1).unwrap());
+    let mut writer = Writer::new(trace.clone(), Class::Events);
+    writer.call(numbered_call(&trace, 1, 0));
+    std::process::exit(7);
+}
+
+#[test]
+fn a_record_of_a_later_release_is_skipped_and_counted() {
+    let (_folder, trace) = new_trace(None);
+    let mut writer = Writer::new(trace.clone(), Class::Events);
+    (0..3).for_each(|id| writer.call(numbered_call(&trace, id, 0)));
+    let bytes = std::fs::read(trace.path()).unwrap();
+    let last_record = CHUNK_BYTES
+        + bytes[CHUNK_BYTES..].chunks(4).rposition(|word| word == [2, 3, 2, 0]).unwrap() * 4;
+    std::fs::File::options()
+        .write(true)
+        .open(trace.path())
+        .unwrap()
+        .write_all_at(&[200], last_record as u64)
+        .unwrap();
+    let (_, records, damage) = read(&trace);
+    assert_eq!((records.len(), damage.unknown_records, damage.chunks), (2, 1, 0));
+}
+
+#[test]
+fn the_catalog_takes_entries_from_many_threads_and_a_ring_caps_it() {
+    let name = |id| Entry::Name { id, text: "k".repeat(id as usize % 900) };
+    for (ring_bytes, is_capped) in [(None, false), (Some(1 << 20), true)] {
+        let (_folder, trace) = new_trace(ring_bytes);
+        std::thread::scope(|scope| {
+            for first in [0, 500, 1000, 1500] {
+                let trace = &trace;
+                scope.spawn(move || (first..first + 500).for_each(|id| trace.define(&name(id))));
+            }
+        });
+        let (reader, ..) = read(&trace);
+        let names: Vec<_> = reader
+            .catalog()
+            .iter()
+            .filter(|entry| matches!(entry, Entry::Name { id, .. } if **entry == name(*id)))
+            .collect();
+        assert_eq!((names.len() as u64 + trace.lost(), trace.lost() > 0), (2000, is_capped));
+    }
+}

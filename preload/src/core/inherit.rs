@@ -1,0 +1,199 @@
+//! Keeps children traced when a program starts them with an environment of its own making.
+//!
+//! The `exec` hooks may run in the child of a `vfork`, so they neither allocate nor lock.
+
+use std::ffi::{CStr, CString, c_char, c_int, c_void};
+use std::io::Write;
+use std::sync::OnceLock;
+
+use gpuprof_format::settings::{ASAN_OPTION, LOADING_VARIABLES, shell_export};
+use redhook::{hook, real};
+
+use super::symbols::Library;
+
+type List = *const *const c_char;
+
+/// A larger environment, or a longer `LD_PRELOAD`, is passed on as it is.
+const MAX_VARIABLES: usize = 2048;
+const MAX_PRELOAD_BYTES: usize = 8192;
+const PRELOAD: &[u8] = b"LD_PRELOAD=";
+
+unsafe extern "C" {
+    static environ: List;
+}
+
+/// Each `NAME=value` that a child needs.
+static NEEDED: OnceLock<Vec<CString>> = OnceLock::new();
+
+/// Call it while the library is being loaded.
+pub fn remember() {
+    let Some(library) = Library::path_of(remember as *const () as usize).map(CStr::to_bytes) else {
+        return;
+    };
+    let own =
+        std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"GPUPROF_"));
+    let own =
+        own.map(|(name, value)| [name.as_encoded_bytes(), value.as_encoded_bytes()].join(&b'='));
+    let loading = LOADING_VARIABLES.map(|name| [name.as_bytes(), library].join(&b'='));
+    let all = own.chain(loading).chain([[ASAN_OPTION.0, ASAN_OPTION.1].join("=").into()]);
+    let _ = NEEDED.set(all.filter_map(|variable| CString::new(variable).ok()).collect());
+    // These look their functions up on first use, which must not be after a `vfork`.
+    let _ = (real!(execve), real!(execvpe), real!(fexecve));
+}
+
+/// With its `=`.
+fn name_of(variable: &[u8]) -> &[u8] {
+    variable.split_inclusive(|&byte| byte == b'=').next().unwrap_or(variable)
+}
+
+/// # Safety
+/// `list` is null, or C strings up to a null pointer.
+unsafe fn entries<'a>(list: List) -> impl Iterator<Item = &'a CStr> + Clone {
+    // SAFETY: the caller's promise; nothing is read after the null pointer.
+    (0..).map_while(move |index| unsafe {
+        list.as_ref().and_then(|_| (*list.add(index)).as_ref()).map(|text| CStr::from_ptr(text))
+    })
+}
+
+/// The needed variables that `list` lacks. Any `libgpuprof` will do, as it may be an inner run's.
+///
+/// # Safety
+/// See [`entries`].
+unsafe fn missing(list: List) -> impl Iterator<Item = &'static CStr> {
+    const OURS: &[u8] = b"libgpuprof";
+    // SAFETY: the caller's promise.
+    let given = unsafe { entries(list) }.map(CStr::to_bytes);
+    let is_traced = given.clone().any(|variable| variable.starts_with(b"GPUPROF_OUTPUT="));
+    NEEDED.get().into_iter().flatten().map(CString::as_c_str).filter(move |needed| {
+        let name = name_of(needed.to_bytes());
+        let suffices = |variable: &[u8]| {
+            name != PRELOAD || variable.windows(OURS.len()).any(|piece| piece == OURS)
+        };
+        // Where the output is named, the settings around it are someone's choice.
+        !(is_traced && name.starts_with(b"GPUPROF_")
+            || given.clone().any(|variable| variable.starts_with(name) && suffices(variable)))
+    })
+}
+
+/// Runs `start` with `list`, or with a copy that has what was missing.
+///
+/// # Safety
+/// See [`entries`].
+unsafe fn with_needed(list: List, start: impl FnOnce(List) -> c_int) -> c_int {
+    #[inline(never)]
+    unsafe fn with_copy(list: List, start: impl FnOnce(List) -> c_int) -> c_int {
+        let (mut copy, mut preload) = ([std::ptr::null(); MAX_VARIABLES], [0; MAX_PRELOAD_BYTES]);
+        // SAFETY: the caller's promise.
+        let completed = unsafe { complete(list, &mut copy, &mut preload) };
+        start(if completed.is_some() { copy.as_ptr() } else { list })
+    }
+    // SAFETY: the caller's promise.
+    unsafe { if missing(list).next().is_none() { start(list) } else { with_copy(list, start) } }
+}
+
+/// Both buffers are zeroed. None if either is too small.
+unsafe fn complete(list: List, copy: &mut [*const c_char], preload: &mut [u8]) -> Option<()> {
+    // SAFETY: the caller's promise.
+    let (given, missing) = unsafe { (entries(list), || missing(list)) };
+    let is_preload = |variable: &CStr| variable.to_bytes().starts_with(PRELOAD);
+    let both = missing()
+        .find(|ours| is_preload(ours))
+        .zip(given.clone().find(|theirs| is_preload(theirs)));
+    if let Some((ours, theirs)) = both {
+        let mut room = &mut *preload;
+        [ours.to_bytes(), b":", theirs.to_bytes_with_nul().strip_prefix(PRELOAD)?]
+            .iter()
+            .try_for_each(|piece| room.write_all(piece))
+            .ok()?;
+    }
+    let others = given
+        .chain(missing())
+        .filter(|variable| both.is_none() || !is_preload(variable))
+        .map(CStr::as_ptr);
+    let mut places = copy.iter_mut();
+    for variable in others.chain(both.map(|_| preload.as_ptr().cast())).chain([std::ptr::null()]) {
+        *places.next()? = variable;
+    }
+    Some(())
+}
+
+/// libc starts the shell of `system` and `popen` without our hooks, so the shell sets the variables.
+unsafe fn with_exports<R>(command: *const c_char, start: impl FnOnce(*const c_char) -> R) -> R {
+    // SAFETY: both are the program's own, and a command is null or a C string.
+    let (missing, text) =
+        unsafe { (missing(environ), command.as_ref().map(|text| CStr::from_ptr(text).to_bytes())) };
+    let export = |variable: &CStr| {
+        let (name, value) = variable.to_bytes().split_at(name_of(variable.to_bytes()).len());
+        let theirs = std::env::var_os("LD_PRELOAD").filter(|_| name == PRELOAD);
+        let value =
+            theirs.map_or(value.into(), |theirs| [value, theirs.as_encoded_bytes()].join(&b':'));
+        shell_export(name.strip_suffix(b"=").unwrap_or(name), &value)
+    };
+    let exports: Vec<u8> = missing.flat_map(export).collect();
+    match text
+        .filter(|_| !exports.is_empty())
+        .and_then(|text| CString::new([&exports, text].concat()).ok())
+    {
+        Some(extended) => start(extended.as_ptr()),
+        None => start(command),
+    }
+}
+
+/// Hooks functions of libc. Each body forwards the program's own arguments.
+macro_rules! hooks {
+    ($($name:ident as $hook:ident($($argument:ident: $type:ty),*) -> $result:ty = $body:expr;)*) => {
+        $(hook! {
+            unsafe fn $name($($argument: $type),*) -> $result => $hook {
+                // SAFETY: the arguments are those of a call to the function.
+                unsafe { $body }
+            }
+        })*
+    };
+}
+
+hooks! {
+    execve as on_execve(path: *const c_char, arguments: List, list: List) -> c_int
+        = with_needed(list, |list| real!(execve)(path, arguments, list));
+    execvpe as on_execvpe(file: *const c_char, arguments: List, list: List) -> c_int
+        = with_needed(list, |list| real!(execvpe)(file, arguments, list));
+    fexecve as on_fexecve(file: c_int, arguments: List, list: List) -> c_int
+        = with_needed(list, |list| real!(fexecve)(file, arguments, list));
+    execv as on_execv(path: *const c_char, arguments: List) -> c_int = on_execve(path, arguments, environ);
+    execvp as on_execvp(file: *const c_char, arguments: List) -> c_int = on_execvpe(file, arguments, environ);
+    posix_spawn as on_spawn(pid: *mut c_int, path: *const c_char, actions: *const c_void, attributes: *const c_void, arguments: List, list: List) -> c_int
+        = with_needed(list, |list| real!(posix_spawn)(pid, path, actions, attributes, arguments, list));
+    posix_spawnp as on_spawnp(pid: *mut c_int, file: *const c_char, actions: *const c_void, attributes: *const c_void, arguments: List, list: List) -> c_int
+        = with_needed(list, |list| real!(posix_spawnp)(pid, file, actions, attributes, arguments, list));
+    system as on_system(command: *const c_char) -> c_int = with_exports(command, |command| real!(system)(command));
+    popen as on_popen(command: *const c_char, mode: *const c_char) -> *mut c_void
+        = with_exports(command, |command| real!(popen)(command, mode));
+}
+
+/// Hooks a variadic function by laying its arguments after the first out as one list.
+macro_rules! variadic_hook {
+    ($name:ident, |$first:ident, $rest:ident| $body:expr) => {
+        #[unsafe(no_mangle)]
+        #[unsafe(naked)]
+        unsafe extern "C" fn $name() {
+            unsafe extern "C" fn listed($first: *const c_char, $rest: List) -> c_int {
+                // SAFETY: the arguments are those of a call to the function.
+                unsafe { $body }
+            }
+            // The return address makes way, so that the registers adjoin the arguments on the stack.
+            std::arch::naked_asm!(
+                "pop rax", "push r9", "push r8", "push rcx", "push rdx", "push rsi",
+                "mov rsi, rsp", "push rax", "call {listed}",
+                "pop rcx", "add rsp, 40", "push rcx", "ret",
+                listed = sym listed,
+            )
+        }
+    };
+}
+
+variadic_hook!(execl, |path, arguments| on_execve(path, arguments, environ));
+variadic_hook!(execlp, |file, arguments| on_execvpe(file, arguments, environ));
+variadic_hook!(execle, |path, arguments| on_execve(
+    path,
+    arguments,
+    *arguments.add(entries(arguments).count() + 1).cast()
+));

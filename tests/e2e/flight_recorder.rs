@@ -1,0 +1,178 @@
+//! Rings, live traces, hangs and spools.
+
+use std::os::unix::fs::MetadataExt;
+
+use serde_json::Value;
+
+use crate::support::*;
+
+fn complete_from(scratch: &Scratch) -> i64 {
+    scratch.analyze(&["--json", "--last", "1ns"]).ok();
+    serde_json::from_str::<Value>(&scratch.read("out.json")).unwrap()["metadata"]["complete_from_ns"].as_i64().unwrap()
+}
+
+#[test]
+fn a_ring_keeps_the_newest_with_their_names_and_a_sleeping_threads_chunk() {
+    let scratch = Scratch::new();
+    scratch.trace(&["--ring", "1M", &opencl_scenarios(), "sleeper", "150000"]).ok();
+    assert_eq!(scratch.size("out.bin"), 1 << 20);
+    let kernels = scratch.table("kernels");
+    assert_eq!(kernels.only("name", "other").project("status"), ["ok", "ok"]);
+    assert!((5000..30_000).contains(&kernels.only("name", "empty").rows.len()));
+    let from = complete_from(&scratch);
+    assert!(
+        from > 0
+            && kernels.rows.iter().all(|row| row.text("status") == "ok"
+                || row.text("status") == "untimed" && row.int("launch_ns") <= from)
+    );
+    let summary = scratch.summary();
+    assert!(summary.contains("are complete from") && !summary.contains("Lost"), "{summary}");
+}
+
+#[test]
+fn many_processes_and_threads_share_a_small_ring() {
+    let scratch = Scratch::new();
+    let script = "for i in $(seq 25); do \"$0\" launches 1; done; \"$0\" threads 3 & \"$0\" threads 3; wait; \"$0\" launches 9";
+    scratch.trace(&["--ring", "2M", "sh", "-c", script, &opencl_scenarios()]).ok();
+    let kernels = scratch.table("kernels");
+    assert_eq!(
+        kernels.only("pid", kernels.rows.last().unwrap().text("pid")).project("status"),
+        ["ok"; 9]
+    );
+    assert!(
+        !scratch.summary().contains("Lost") && kernels.only("status", "unfinished").rows.is_empty()
+    );
+}
+
+#[test]
+fn thousands_of_short_threads_neither_bloat_a_file_nor_fill_a_ring() {
+    for options in [&["--counters", "none"][..], &["--ring", "1M"]] {
+        let scratch = Scratch::new();
+        scratch.trace(&[options, &[&opencl_scenarios(), "short_threads", "3000"]].concat()).ok();
+        assert_eq!(scratch.table("kernels").only("status", "ok").group_sizes("tid"), [1; 3000]);
+        assert!(scratch.size("out.bin") <= 1 << 20);
+    }
+}
+
+#[test]
+fn a_live_trace_is_read_and_saved_without_torn_records() {
+    for options in [&["--ring", "1M"][..], &["--ring", "8M", "--spool-dir", "."], &[]] {
+        let scratch = Scratch::new();
+        let (_running, _) =
+            scratch.start(&[options, &[&opencl_scenarios(), "until_killed"]].concat());
+        eventually(|| (!scratch.table("kernels").rows.is_empty()).then_some(()));
+        for _ in 0..3 {
+            let summary = scratch.summary();
+            assert_mentions(&summary, &["still being written", "is running"]);
+            assert!(!summary.contains("Lost") && !summary.contains("<unknown>"), "{summary}");
+        }
+        scratch.analyze(&["--snapshot", "saved.bin"]).ok();
+        scratch.analyze(&["--snapshot", "saved.bin"]).refused(&["exists"]);
+        scratch.run(&[ANALYZE, "saved.bin", "--csv"]).ok();
+        let all = Table::parse(&scratch.read("saved_kernels.csv"));
+        assert_eq!(all.counts("name,global_x").len(), 1);
+        // The program waits after every 50 launches.
+        assert!(
+            all.only("status", "unfinished").rows.len() <= 100
+                && all.only("status", "ok").rows.len() >= 50
+        );
+    }
+}
+
+#[test]
+fn last_selects_the_end_of_the_trace() {
+    let scratch = Scratch::new();
+    scratch
+        .trace(&["sh", "-c", "\"$0\" launches 5; sleep 4; \"$0\" launches 7", &opencl_scenarios()])
+        .ok();
+    assert_eq!(scratch.selected("kernels", &["--last", "3900ms"]).rows.len(), 7);
+}
+
+#[test]
+fn a_hang_is_explained_while_it_lasts_after_the_sampler_has_wrapped_and_after_the_kill() {
+    let scratch = Scratch::new();
+    let (mut running, _) = scratch.start(&[
+        "--ring",
+        "1M",
+        "--sample-interval",
+        "100us",
+        &opencl_scenarios(),
+        "hang",
+        "40",
+    ]);
+    eventually(|| scratch.summary().contains("Counter samples are complete from").then_some(()));
+    let evidence =
+        ["Queue 1 on Agent 1: forever unfinished for", "with 1 more behind it", "in clFinish for"];
+    let wanted = [("empty,ok", 40), ("empty,unfinished", 1), ("forever,unfinished", 1)];
+    eventually(|| (scratch.table("kernels").only("status", "ok").rows.len() == 40).then_some(()));
+    assert_mentions(&scratch.summary(), &[&evidence[..], &["is running"]].concat());
+    running.signal(libc::SIGTERM);
+    running.wait();
+    let summary = scratch.summary();
+    assert_mentions(&summary, &[&evidence[..], &["was killed by SIGTERM"]].concat());
+    assert_eq!(summary.lines().nth(3), Some("In flight"));
+    scratch.table("kernels").assert_counts("name,status", &wanted);
+    scratch.table("calls").only("name", "clFinish").assert_counts("end_ns,result", &[(",", 1)]);
+}
+
+#[test]
+fn a_kernel_that_hangs_within_its_launch_is_named() {
+    let scratch = Scratch::new().with(SYNCHRONOUS);
+    let (_running, _) = scratch.start(&[&opencl_scenarios(), "hang", "3"]);
+    eventually(|| {
+        scratch.summary().contains("in clEnqueueNDRangeKernel of forever for").then_some(())
+    });
+}
+
+fn spooled_files(scratch: &Scratch) -> Vec<std::fs::Metadata> {
+    scratch
+        .path("spool")
+        .read_dir()
+        .unwrap()
+        .map(|entry| entry.unwrap().metadata().unwrap())
+        .collect()
+}
+
+#[test]
+fn a_spool_stays_small_while_the_output_keeps_up_and_is_whole_after_sigterm() {
+    let scratch = Scratch::new().with(SYNCHRONOUS);
+    std::fs::create_dir(scratch.path("spool")).unwrap();
+    let (mut running, pid) =
+        scratch.start(&["--spool-dir", "spool", &opencl_scenarios(), "until_killed"]);
+    eventually(|| (scratch.size("out.bin") > 20 << 20).then_some(()));
+    gpuprof_bindings::linux::send_signal(pid.parse().unwrap(), libc::SIGSTOP);
+    eventually(|| (spooled_files(&scratch)[0].blocks() * 512 < 1 << 20).then_some(()));
+    running.signal_group(libc::SIGTERM);
+    running.signal_group(libc::SIGCONT);
+    running.wait();
+    assert!(spooled_files(&scratch).is_empty());
+    let returned = i64::from_le_bytes(
+        std::fs::read(scratch.path("progress")).unwrap()[..8].try_into().unwrap(),
+    );
+    let summary = scratch.summary();
+    let calls: i64 = summary
+        .split_once("  empty ")
+        .unwrap()
+        .1
+        .split_whitespace()
+        .next()
+        .unwrap()
+        .replace(',', "")
+        .parse()
+        .unwrap();
+    assert!(
+        (returned..=returned + 1).contains(&calls) && !summary.contains("Lost"),
+        "{returned}\n{summary}"
+    );
+    assert_mentions(&summary, &["was killed by SIGTERM"]);
+}
+
+#[test]
+fn a_spool_goes_on_being_copied_for_a_process_that_outlives_the_launcher() {
+    let scratch = Scratch::new();
+    std::fs::create_dir(scratch.path("spool")).unwrap();
+    let script = "mkfifo ready; \"$0\" paced 150 > ready 2>&1 & read line < ready";
+    scratch.trace(&["--spool-dir", "spool", "sh", "-c", script, &opencl_scenarios()]).ok();
+    eventually(|| spooled_files(&scratch).is_empty().then_some(()));
+    scratch.table("kernels").assert_counts("status", &[("ok", 151)]);
+}

@@ -1,0 +1,14 @@
+//! The real commands on real programs. `scripts/test` installs what these need.
+
+mod abi;
+mod bad_input;
+mod cuda;
+mod endings;
+mod fixtures;
+mod flight_recorder;
+mod harmless;
+mod markers;
+mod opencl;
+mod outputs;
+mod support;
+mod workloads;
