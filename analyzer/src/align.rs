@@ -4,8 +4,9 @@
 //! the clocks from both sides. The offset that we use runs along the top of the lower bounds, so it
 //! follows drift and puts nothing before its launch.
 
-use std::collections::BTreeMap;
+use std::cmp::Reverse;
 
+use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
 use crate::rows::Operation;
@@ -14,9 +15,8 @@ use crate::rows::Operation;
 const MAX_DRIFT: f64 = 1e-3;
 /// Drift is taken to be steady for this long.
 const STEADY_NS: i64 = 10_000_000_000;
-const FIRST_WINDOW_BITS: u32 = 24;
-/// With more windows than this, each is made twice as long.
-const MAX_WINDOWS: usize = 1 << 17;
+/// Bounds are thinned out whenever this many more have come.
+const BATCH: usize = 4096;
 
 /// At the device's `time`, the host's clock was between `low` and `high` ahead.
 #[derive(Clone, Copy, Debug)]
@@ -26,71 +26,46 @@ struct Bound {
     high: i64,
 }
 
-/// The highest lower bound in each window of device time.
+/// The bounds that can decide the offset.
+#[derive(Default)]
 pub struct Bounds {
-    window_bits: u32,
-    windows: BTreeMap<i64, Bound>,
-    /// That of the latest window, which is kept out of the map for speed.
-    latest: Option<Bound>,
+    kept: Vec<Bound>,
+    recent: Vec<Bound>,
 }
 
-impl Default for Bounds {
-    fn default() -> Self {
-        Self { window_bits: FIRST_WINDOW_BITS, windows: BTreeMap::new(), latest: None }
+/// Drops the slack bounds that slow calls give, which lie below the line between their neighbours.
+fn upper_hull(bounds: &mut Vec<Bound>) -> Vec<Bound> {
+    bounds.sort_by_key(|bound| (bound.time, Reverse(bound.low)));
+    let mut hull: Vec<Bound> = Vec::new();
+    for next in bounds.drain(..).dedup_by(|left, right| left.time == right.time) {
+        while let [.., before, middle] = hull[..]
+            && next.time - before.time <= STEADY_NS
+            && (middle.low..=middle.high).contains(&offset_between(before, next, middle.time))
+        {
+            hull.pop();
+        }
+        hull.push(next);
     }
+    hull
 }
 
 impl Bounds {
     /// The device's clock read `time` between the host times `earliest` and `latest`.
     #[inline]
     pub fn add(&mut self, time: i64, earliest: i64, latest: i64) {
-        let bound = Bound { time, low: earliest - time, high: latest - time };
-        match &mut self.latest {
-            Some(best) if best.time >> self.window_bits == time >> self.window_bits => {
-                if bound.low > best.low {
-                    *best = bound;
-                }
-            }
-            _ => self.change_window(bound),
-        }
-    }
-
-    fn change_window(&mut self, bound: Bound) {
-        if let Some(best) = self.latest.replace(bound) {
-            self.store(best);
-        }
-        while self.windows.len() > MAX_WINDOWS {
-            self.window_bits += 1;
-            std::mem::take(&mut self.windows).into_values().for_each(|bound| self.store(bound));
-        }
-    }
-
-    fn store(&mut self, bound: Bound) {
-        let best = self.windows.entry(bound.time >> self.window_bits).or_insert(bound);
-        if bound.low > best.low {
-            *best = bound;
+        self.recent.push(Bound { time, low: earliest - time, high: latest - time });
+        if self.recent.len() == BATCH {
+            self.kept.extend(upper_hull(&mut self.recent));
         }
     }
 
     pub fn is_empty(&self) -> bool {
-        self.latest.is_none()
+        self.kept.is_empty() && self.recent.is_empty()
     }
 
     pub fn fit(mut self) -> Alignment {
-        if let Some(best) = self.latest.take() {
-            self.store(best);
-        }
-        // A slow call gives a slack bound, which lies below the line between its neighbours.
-        let mut hull: Vec<Bound> = Vec::new();
-        for next in self.windows.into_values() {
-            while let [.., before, middle] = hull[..]
-                && next.time - before.time <= STEADY_NS
-                && (middle.low..=middle.high).contains(&offset_between(before, next, middle.time))
-            {
-                hull.pop();
-            }
-            hull.push(next);
-        }
+        self.kept.append(&mut self.recent);
+        let mut hull = upper_hull(&mut self.kept);
         // That leaves slack bounds at the ends, where no clock could have drifted as far.
         for index in 1..hull.len() {
             hull[index].low = raised(hull[index], hull[index - 1]);

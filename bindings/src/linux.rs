@@ -42,6 +42,21 @@ impl InheritedFiles {
         Self(numbers)
     }
 
+    /// Keeps `command` from inheriting those that are not standard streams.
+    pub fn hide_from(&self, command: &mut Command) {
+        let numbers: Vec<_> =
+            self.0.iter().copied().filter(|&number| number > libc::STDERR_FILENO).collect();
+        let close = move || {
+            for &number in &numbers {
+                // SAFETY: nothing in the new process owns these descriptors.
+                unsafe { libc::close(number) };
+            }
+            Ok(())
+        };
+        // SAFETY: the closure neither allocates nor locks.
+        unsafe { command.pre_exec(close) };
+    }
+
     /// Points them at `/dev/null`, so that a pipe ends when the program closes its own end.
     pub fn close(self) {
         if let Ok(null) = std::fs::File::options().read(true).write(true).open("/dev/null") {

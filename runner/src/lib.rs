@@ -27,6 +27,7 @@ use destination::Destination;
 use program::CannotStart;
 use sampler::Sampler;
 use spool::Copier;
+use witness::Witness;
 
 /// Our own failure, as `env` and `timeout` report theirs.
 const FAILURE: u8 = 125;
@@ -69,12 +70,14 @@ fn run(arguments: &Arguments, library: &[u8]) -> Result<ExitCode> {
     command.env(settings::RUN, format!("{run_id:x}"));
     command.envs(spool.as_ref().map(|_| (settings::SPOOL, trace.path())));
     let signals = BlockedSignals::block();
+    let witness = Witness::start(|witness| inherited.hide_from(witness));
     signals.stand_in_for(&mut command);
     let pid = command.spawn().map_err(|error| CannotStart::new(program, error))?.id();
     inherited.close();
     let sampler = Sampler::start(trace.clone(), arguments, pid);
     let copier = spool.map(|spool| spool.start(trace.clone()));
-    let ending = supervise::until_exit(pid, &signals, || copier.iter().for_each(Copier::hurry))?;
+    let ending =
+        supervise::until_exit(pid, &signals, witness, || copier.iter().for_each(Copier::hurry))?;
     trace.define(&Entry::Ended { pid, at: trace.clock().now(), how: ending });
     sampler.finish();
     supervise::reap(pid);

@@ -10,10 +10,15 @@ use rustix::process::{self, Pid, Resource, Rlimit, WaitId, WaitIdOptions};
 use crate::witness::Witness;
 
 /// Waits until the program has ended, and leaves it unreaped so that its counters can be read.
-pub fn until_exit(pid: u32, signals: &BlockedSignals, on_signal: impl Fn()) -> Result<Ending> {
+pub fn until_exit(
+    pid: u32,
+    signals: &BlockedSignals,
+    mut witness: Witness,
+    on_signal: impl Fn(),
+) -> Result<Ending> {
     let program = Pid::from_raw(pid as i32).context("the program has no pid")?;
     let wait = |options| process::waitid(WaitId::Pid(program), options | WaitIdOptions::NOHANG);
-    let (mut witness, mut asked_to_stop) = (Witness::start(), false);
+    let (mut stopped_by, mut asked_to_stop) = (None, false);
     loop {
         if let Some(status) = wait(WaitIdOptions::EXITED | WaitIdOptions::NOWAIT)? {
             return Ok(match status.terminating_signal() {
@@ -22,11 +27,10 @@ pub fn until_exit(pid: u32, signals: &BlockedSignals, on_signal: impl Fn()) -> R
             });
         }
         // A stop that was sent to the program alone will be ended there alone, and we would sleep on.
-        let stop =
-            wait(WaitIdOptions::STOPPED).ok().flatten().and_then(|status| status.stopping_signal());
-        if let Some(signal) =
-            stop.filter(|&signal| signal != libc::SIGSTOP && (asked_to_stop || is_in_foreground()))
-        {
+        if let Ok(Some(change)) = wait(WaitIdOptions::STOPPED | WaitIdOptions::CONTINUED) {
+            stopped_by = change.stopping_signal().filter(|&signal| signal != libc::SIGSTOP);
+        }
+        if let Some(signal) = stopped_by.take_if(|_| asked_to_stop || is_in_foreground()) {
             signals.suffer(signal);
         }
         let signal = signals.next();

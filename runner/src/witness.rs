@@ -17,11 +17,12 @@ pub struct Witness {
 }
 
 impl Witness {
-    /// It inherits the caller's blocked signals.
-    pub fn start() -> Self {
+    /// It inherits the caller's blocked signals. `prepare` may add to its set-up.
+    pub fn start(prepare: impl FnOnce(&mut Command)) -> Self {
         // It ends with its input, so it cannot outlive us.
         let mut idle = Command::new("/bin/cat");
         idle.env_clear().stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
+        prepare(&mut idle);
         Self { process: idle.spawn().ok(), seen: 0 }
     }
 
@@ -33,7 +34,7 @@ impl Witness {
         let seen = self.seen | self.pending();
         if self.pending() != 0 {
             // A pending signal stays pending, so only a new process can notice the next one.
-            *self = Self::start();
+            *self = Self::start(|_| {});
         }
         self.seen = seen & !bit;
         seen & bit != 0

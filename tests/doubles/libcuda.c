@@ -41,7 +41,7 @@ const struct observer *double_observer;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct CUctx_st contexts[DEVICES] = {{{.device = 0, .id = 7}}, {{.device = 1, .id = 8}}};
 static _Atomic uint32_t next_stream = 13;
-static __thread CUcontext current;
+static __thread CUcontext current = contexts;
 static __thread struct CUstream_st per_thread;
 static struct { CUdeviceptr start; size_t bytes; int place; } blocks[MAX_BLOCKS];
 static int block_count;
@@ -175,7 +175,7 @@ ON_STREAM(cuMemFreeAsync, (CUdeviceptr, CUstream s), s, OK)
 ON_STREAM(cuStreamSynchronize, (CUstream s), s, wait_for(on))
 ON_STREAM(cuStreamBeginCapture_v2, (CUstream s, CUstreamCaptureMode), s, (on->capture = calloc(1, sizeof *on->capture), OK))
 ON_STREAM(cuStreamEndCapture, (CUstream s, CUgraph *graph), s, (*graph = on->capture, on->capture = NULL, OK))
-ON_STREAM(cuStreamIsCapturing, (CUstream s, CUstreamCaptureStatus *status), s, (*status = on->capture != NULL, OK))
+ON_STREAM(cuStreamIsCapturing, (CUstream s, CUstreamCaptureStatus *state), s, (*state = on->capture != NULL, OK))
 
 CUresult cuInit(unsigned) {
   static int injected;
@@ -249,7 +249,7 @@ CUresult cuProfilerStop(void) { return OK; }
 CUresult cuGetProcAddress_v2(const char *name, void **function, int, cuuint64_t flags, CUdriverProcAddressQueryResult *) {
   static const char *suffixes[] = {"_v2_ptsz", "_v2_ptds", "_ptsz", "_ptds", "_v2", ""};
   // By version, so that the lookup is not the traced program's.
-  void *(*find)(void *, const char *) = dlvsym(RTLD_NEXT, "dlsym", "GLIBC_2.2.5");
+  void *(*find)(void *, const char *) = dlvsym(dlopen("libc.so.6", RTLD_LAZY), "dlsym", "GLIBC_2.2.5");
   void *self = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
   *function = NULL;
   for (int i = flags & CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM ? 0 : 4; i < 6 && !*function; i++) {

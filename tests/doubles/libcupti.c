@@ -55,7 +55,7 @@ static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 static CUpti_CallbackFunc subscriber;
 static CUpti_BuffersCallbackRequestFunc request;
 static CUpti_BuffersCallbackCompleteFunc complete;
-static _Atomic int enabled[CUPTI_ACTIVITY_KIND_COUNT];
+static volatile int enabled[CUPTI_ACTIVITY_KIND_COUNT];
 static struct batch *newest;
 static uint8_t *lent;
 static size_t dropped, made;

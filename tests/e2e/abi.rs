@@ -89,7 +89,8 @@ fn opencl_bindings_match_the_khronos_headers() {
 
 #[test]
 fn cuda_and_cupti_bindings_match_the_headers_of_cuda_12_and_13() {
-    let prelude = "#define __CUDA_API_VERSION_INTERNAL\n#include <cuda.h>\n#include <cudaProfilerTypedefs.h>\n#include <cupti_activity.h>\n";
+    let prelude =
+        "#define __CUDA_API_VERSION_INTERNAL\n#include <cuda.h>\n#include <cupti_activity.h>\n";
     let mut unchecked: BTreeSet<_> =
         cuda::FUNCTIONS.iter().chain(cupti::FUNCTIONS).map(|function| function.name).collect();
     for release in [CUDA_12, CUDA_13, CUDA_NEWEST] {
@@ -102,14 +103,8 @@ fn cuda_and_cupti_bindings_match_the_headers_of_cuda_12_and_13() {
             .collect();
         let mut claims = [constants(cuda::CONSTANTS), constants(cupti::CONSTANTS)].concat();
         for function in cuda::FUNCTIONS.iter().chain(cupti::FUNCTIONS) {
-            let typedef = format!("PFN_{}_v4000", function.name);
-            let pointer = if words.contains(function.name) {
-                format!("decltype(&{})", function.name)
-            } else {
-                typedef
-            };
-            if words.contains(function.name) || words.contains(&*pointer) {
-                claims.push(signature(function, &pointer));
+            if words.contains(function.name) {
+                claims.push(signature(function, &format!("decltype(&{})", function.name)));
                 unchecked.remove(function.name);
             }
         }
@@ -129,9 +124,15 @@ fn cuda_and_cupti_bindings_match_the_headers_of_cuda_12_and_13() {
                 claims.extend(layout(ours, &theirs));
             }
         }
-        assert_compiles(prelude, claims, &[&release.include()]);
+        // A static assertion cannot look into a pointer, which the default streams' numbers are cast to.
+        assert_compiles(
+            &format!("{prelude}#define CUstream long\n"),
+            claims,
+            &[&release.include()],
+        );
     }
-    assert_eq!(unchecked, BTreeSet::new());
+    // No wheel has the header of these two, which take no arguments.
+    assert_eq!(unchecked, ["cuProfilerStart", "cuProfilerStop"].into());
 }
 
 #[test]

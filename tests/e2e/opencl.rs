@@ -145,19 +145,22 @@ fn each_device_is_one_agent_in_all_processes() {
 }
 
 #[test]
-fn two_platforms_at_once_under_an_icd_2_loader() {
-    let Some(newer) = from_conda("pocl-7") else { return };
-    let vendors = Scratch::new();
-    std::fs::write(vendors.path("old.icd"), std::fs::read("/etc/OpenCL/vendors/pocl.icd").unwrap())
+fn two_drivers_are_traced_at_once() {
+    let scratch = Scratch::new();
+    std::fs::copy("/etc/OpenCL/vendors/pocl.icd", scratch.path("pocl.icd")).unwrap();
+    std::fs::write(scratch.path("oclgrind.icd"), "/usr/lib/oclgrind/liboclgrind-rt-icd.so")
         .unwrap();
-    std::fs::write(vendors.path("new.icd"), newer.join("lib/libpocl.so").to_str().unwrap())
-        .unwrap();
-    let scratch = || Scratch::new().with(("LD_PRELOAD", newer.join("lib/libOpenCL.so.1")));
-    let alone = scratch().with(("OCL_ICD_VENDORS", vendors.path("new.icd")));
-    assert_work_is_recorded(&alone, &[&program("opencl_work", &["-lOpenCL"])]);
-    let kernels =
-        trace_scenario(&scratch().with(("OCL_ICD_VENDORS", vendors.path(""))), "every_device", "5");
+    let vendors = scratch.path("");
+    let kernels = trace_scenario(&scratch.with(("OCL_ICD_VENDORS", vendors)), "every_device", "5");
     kernels.assert_counts("agent,status", &[("Agent 1,ok", 5), ("Agent 2,ok", 5)]);
+}
+
+#[test]
+fn a_loader_and_driver_of_icd_2_are_traced() {
+    let Some(newer) = from_conda("pocl-7") else { return };
+    let scratch = Scratch::new().with(("LD_LIBRARY_PATH", newer.join("lib")));
+    let scratch = scratch.with(("OCL_ICD_VENDORS", newer.join("etc/OpenCL/vendors")));
+    assert_work_is_recorded(&scratch, &[&program("opencl_work", &["-lOpenCL"])]);
 }
 
 #[test]

@@ -271,9 +271,11 @@ fn names_stay_text_everywhere() {
             .collect_vec(),
         names
     );
-    for file in ["out.pftrace", "out.trace.json"] {
-        assert_eq!(scratch.query(file, [&slices("marker")])[0].project("name"), names);
-    }
+    assert_eq!(scratch.query("out.pftrace", [&slices("marker")])[0].project("name"), names);
+    let chrome: Value = serde_json::from_str(&scratch.read("out.trace.json")).unwrap();
+    let ranges =
+        chrome["traceEvents"].as_array().unwrap().iter().filter(|event| event["cat"] == "marker");
+    assert_eq!(ranges.map(|event| event["name"].as_str().unwrap()).collect_vec(), names);
     scratch.shell("\"$RUN\" --overwrite true $'\\e[2J\\n\\xff'", &[]).ok();
     assert_mentions(&scratch.summary(), &["true \\u{1b}[2J\\n\u{fffd}\n"]);
 }

@@ -50,6 +50,8 @@ static inline struct session open_device(cl_device_id device) {
 }
 
 static inline struct session open_first_device(void) {
+  // PoCL runs the linker, and some tests start programs without any environment.
+  setenv("PATH", "/usr/bin:/bin", 0);
   cl_platform_id platform;
   cl_device_id device;
   CHECK(clGetPlatformIDs(1, &platform, NULL));

@@ -257,7 +257,7 @@ static void paced(long count) {
   for (; count--; usleep(10000)) launch_and_wait(queue, empty, 1);
 }
 
-static void ends_by_segv(long count) { launches(count), raise(SIGSEGV); }
+static void ends_by_segv(long count) { launches(count), *(volatile int *)mmap(NULL, 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) = 1; }
 static void ends_by_abort(long count) { launches(count), abort(); }
 static void ends_by_kill(long count) { launches(count), raise(SIGKILL); }
 static void ends_by_quick_exit(long count) { launches(count), _exit(0); }

@@ -290,6 +290,10 @@ impl<'a> Launches<'a> {
 
     /// None if the launch is not known.
     fn execute(&mut self, key: Key, execution: &Execution, work: &Resolved) -> Option<()> {
+        // Work that has been waited for has ended, so a missing end is the runtime's fault.
+        let is_fault =
+            execution.end == Execution::UNFINISHED && self.was_waited_for(self.pending.get(&key)?);
+        let execution = &Execution { end: if is_fault { 0 } else { execution.end }, ..*execution };
         let pending = self.pending.get_mut(&key)?;
         let graph = graph_of(self.catalog, &pending.work);
         let more = pending.more.get_or_insert_default();

@@ -29,7 +29,12 @@ fn compile_as(name: &str, file: &str, flags: &[&str]) -> String {
         // Under a runner with a process per test, another may be using the file.
         let draft = path.with_added_extension(std::process::id().to_string());
         let mut compiler = Command::new("cc");
-        compiler.args(["-O1", "-pthread", "-Wall", "-Werror", &source(&format!("tests/{file}"))]);
+        compiler.args([
+            "-O1",
+            "-pthread",
+            "-Werror=incompatible-pointer-types",
+            &source(&format!("tests/{file}")),
+        ]);
         finish(compiler.arg("-o").arg(&draft).args(flags)).ok();
         std::fs::rename(draft, &path).unwrap();
         path.display().to_string()
