@@ -1,6 +1,6 @@
-// opencl_storm LAUNCHES [floor]: times clSetKernelArg plus an empty launch.
+// opencl_storm LAUNCHES [floor|two-times]: times clSetKernelArg plus an empty launch.
 // As the floor, it does the least that any tracer must: profiling events, read in batches, and two
-// readings of the time-stamp counter per call.
+// readings of the time-stamp counter per call. `two-times` reads two of an event's four times.
 #include "../tests/programs/opencl.h"
 #include "measure.h"
 #include <x86intrin.h>
@@ -8,6 +8,7 @@
 enum { WARM_UP = 20000, FINISH_EVERY = 1000 };
 
 static volatile unsigned long long sink;
+static cl_profiling_info first_time = CL_PROFILING_COMMAND_QUEUED;
 
 static void plain_batch(cl_command_queue queue, cl_kernel kernel) {
   for (int i = 0; i < FINISH_EVERY; i++) {
@@ -29,8 +30,8 @@ static void floor_batch(cl_command_queue queue, cl_kernel kernel) {
   }
   CHECK(clFinish(queue));
   for (int i = 0; i < FINISH_EVERY; i++) {
-    sink = event_time(events[i], CL_PROFILING_COMMAND_START);
-    sink = event_time(events[i], CL_PROFILING_COMMAND_END);
+    for (cl_profiling_info time = first_time; time <= CL_PROFILING_COMMAND_END; time++)
+      sink = event_time(events[i], time);
     CHECK(clReleaseEvent(events[i]));
   }
 }
@@ -38,6 +39,7 @@ static void floor_batch(cl_command_queue queue, cl_kernel kernel) {
 int main(int count, char **arguments) {
   long launches = atol(arguments[1]);
   int is_floor = count > 2;
+  if (is_floor && strcmp(arguments[2], "two-times") == 0) first_time = CL_PROFILING_COMMAND_START;
   struct session cl = open_first_device();
   cl_command_queue queue = new_queue(cl, is_floor ? CL_QUEUE_PROFILING_ENABLE : 0);
   cl_kernel kernel = new_trivial_kernel(cl, "empty");

@@ -110,7 +110,7 @@ impl Sampling {
         for process in self.trace.clone().take_announcements() {
             self.watch_process(process.pid, Some(process.started));
         }
-        if self.trace.is_paused() {
+        if self.trace.paused().load(std::sync::atomic::Ordering::Relaxed) != 0 {
             return;
         }
         self.watched.retain_mut(|watched| {

@@ -5,6 +5,7 @@ import dataclasses
 import importlib.util
 import json
 import os
+import shutil
 import subprocess
 import sys
 from collections.abc import Callable, Mapping, Sequence
@@ -80,7 +81,9 @@ class Bench:
 
     def environment(self, **extra: str) -> dict[str, str]:
         libraries = {"LD_LIBRARY_PATH": str(self.doubles)} if self.doubles else {}
-        return {**os.environ, "XLA_PYTHON_CLIENT_PREALLOCATE": "false", **libraries, **extra}
+        path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+        ours = {"PATH": path, "XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
+        return {**os.environ, **ours, **libraries, **extra}
 
     def run(self, command: Command, status: int = 0, **variables: str) -> str:
         done = subprocess.run(
@@ -133,7 +136,9 @@ class Bench:
         self.need_gpu()
         if not importlib.util.find_spec(package):
             raise Skipped(f"needs the Python package {package}")
-        return [sys.executable, ROOT / "tests/gpu/workloads.py", name]
+        # By short names, which keeps this machine's paths out of traces that become fixtures.
+        shutil.copy(ROOT / "tests/gpu/workloads.py", self.output)
+        return [Path(sys.executable).name, "workloads.py", name]
 
 
 @dataclasses.dataclass

@@ -19,14 +19,21 @@ def against_torch_profiler(bench: Bench, workload: str) -> tuple[Traced, str]:
     expect_equal(counts, collections.Counter(theirs["counts"]), "kernels")
     difference = 100 * (sum(kernel["duration_ns"] for kernel in kernels) / theirs["ns"] - 1)
     expect(abs(difference) < 2, f"total kernel time differs by {difference:+.2f}%")
-    return traced, f"the same {len(counts)} names and {len(kernels)} launches, time {difference:+.2f}%"
+    return (
+        traced,
+        f"the same {len(counts)} names and {len(kernels)} launches, time {difference:+.2f}%",
+    )
 
 
 @check(alone=True)
 def torch_eager(bench: Bench) -> str:
     traced, text = against_torch_profiler(bench, "eager")
-    inferred = {kernel["marker"] for kernel in traced.tables["kernels"] if kernel["marker_inferred"]}
-    expect_equal(inferred, {f"step {number}/backward" for number in range(1, 11)}, "inferred markers")
+    inferred = {
+        kernel["marker"] for kernel in traced.tables["kernels"] if kernel["marker_inferred"]
+    }
+    expect_equal(
+        inferred, {f"step {number}/backward" for number in range(1, 11)}, "inferred markers"
+    )
     return text
 
 
@@ -93,6 +100,8 @@ def jax(bench: Bench) -> str:
 def jax_own_profiler(bench: Bench) -> str:
     traced = bench.trace(bench.workload("jax_profiler", "jax"))
     expect_equal(traced.output.strip(), "25", "its kernels")
-    steps = [kernel["status"] for kernel in traced.tables["kernels"] if "add_fusion" in kernel["name"]]
+    steps = [
+        kernel["status"] for kernel in traced.tables["kernels"] if "add_fusion" in kernel["name"]
+    ]
     expect_equal(steps, ["ok"] * 25 + ["untimed"] * 25, "our kernels")
     return "it gets its 25 kernels, and we get 25 timed and 25 untimed"

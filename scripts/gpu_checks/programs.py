@@ -146,7 +146,9 @@ def runtime_static(bench: Bench) -> str:
     rows = timed_manifest(traced)
     kernels, calls = traced.tables["kernels"], traced.tables["calls"]
     spin = kernels[-1]
-    expect(abs(spin["duration_ns"] / 5e6 - 1) < 0.01, f"a 5 ms kernel took {spin['duration_ns']} ns")
+    expect(
+        abs(spin["duration_ns"] / 5e6 - 1) < 0.01, f"a 5 ms kernel took {spin['duration_ns']} ns"
+    )
     waited = max(call["end_ns"] for call in calls if call["name"].startswith("cuCtxSynchronize"))
     expect(spin["end_ns"] <= waited, f"it ended {spin['end_ns'] - waited} ns after the wait for it")
     latency = min(kernel["start_ns"] - kernel["launch_ns"] for kernel in kernels)

@@ -108,7 +108,7 @@ pub struct FileHeader {
     pub file_chunks: AtomicU64,
     /// The first chunks of zeroed extents that any writer may take; 0 where there is none.
     pub spare_extents: [AtomicU64; 8],
-    /// Counts the times that a writer has needed such an extent.
+    /// Counts the times that a writer has needed such an extent, or a chunk of a ring.
     pub extents_wanted: AtomicU64,
     /// If not 0, no chunk from this one on may be claimed yet: the file is a spool whose copy lags.
     pub chunk_limit: AtomicU64,

@@ -11,6 +11,9 @@ use memmap2::{Advice, MmapOptions, MmapRaw, UncheckedAdvice};
 
 use crate::layout::{CHUNK_BYTES, ChunkHeader, FileHeader, PAYLOAD_BYTES};
 
+/// The largest piece in which the kernel caches a file. A fault costs as much as its whole piece.
+const REGION_BYTES: usize = 2 << 20;
+
 /// The mapped header of a trace.
 pub struct MappedHeader(MmapRaw);
 
@@ -96,16 +99,32 @@ impl Chunk {
         self.start.as_ptr() as usize - self.map.as_ptr() as usize
     }
 
+    pub fn is_in_region_of(&self, other: &Self) -> bool {
+        self.offset() / REGION_BYTES == other.offset() / REGION_BYTES
+    }
+
     /// See [`Extent::prefault`].
     pub fn prefault(&self) {
         let _ = self.map.advise_range(Advice::PopulateWrite, self.offset(), CHUNK_BYTES);
     }
 
-    /// Keeps the chunk from counting towards the program's resident memory.
-    pub fn evict(&self) {
+    /// Keeps the region around the chunk from counting towards the program's resident memory.
+    /// Whoever is still writing there just takes a page fault.
+    pub fn evict_region(&self) {
+        let start = self.offset() / REGION_BYTES * REGION_BYTES;
+        let length = REGION_BYTES.min(self.map.len() - start);
         // SAFETY: a shared file mapping keeps its contents when its pages are dropped.
-        let _ = unsafe {
-            self.map.unchecked_advise_range(UncheckedAdvice::DontNeed, self.offset(), CHUNK_BYTES)
-        };
+        let _ =
+            unsafe { self.map.unchecked_advise_range(UncheckedAdvice::DontNeed, start, length) };
+    }
+}
+
+/// Fetches the memory that later records will go to, which another core has usually just zeroed.
+#[inline(always)]
+pub fn prefetch_after(record: &[u8]) {
+    const AHEAD_BYTES: usize = 512;
+    // SAFETY: a prefetch has no effect on the program, whatever the address.
+    unsafe {
+        std::arch::asm!("prefetchw [{} + {}]", in(reg) record.as_ptr(), const AHEAD_BYTES, options(nostack, readonly, preserves_flags))
     }
 }

@@ -48,13 +48,10 @@ impl Trace {
         Some(chunk)
     }
 
-    pub(super) fn seal(&self, mut chunk: Chunk) {
+    pub(super) fn seal(&self, chunk: &mut Chunk) {
         let position = self.header().next_chunk.load(Relaxed);
         let (header, payload) = chunk.parts();
         header.seal(payload.get(..header.used() as usize).unwrap_or(&[]), position);
-        if self.ring.is_some() {
-            chunk.evict();
-        }
     }
 
     fn append(&self, reserve: &mut Reserve) -> Option<Chunk> {
@@ -113,6 +110,16 @@ impl Trace {
     pub fn prepare_spares(&self) -> io::Result<()> {
         let header = self.header();
         let wanted = header.extents_wanted.swap(0, Relaxed) as usize;
+        if let Some(ring) = &self.ring {
+            // Only the first lap has to bring the file into memory.
+            let next = u64::from(header.sample_chunks) + 1 + header.next_chunk.load(Relaxed);
+            let ahead = (next..).take(4 * wanted).step_by(MAX_EXTENT_CHUNKS as usize);
+            for chunk in ahead.filter_map(|index| ring.chunk(index + MAX_EXTENT_CHUNKS)) {
+                chunk.prefault();
+                chunk.evict_region();
+            }
+            return Ok(());
+        }
         for spare in
             header.spare_extents.iter().take(2 * wanted).filter(|spare| spare.load(Relaxed) == 0)
         {
@@ -154,6 +161,7 @@ impl Trace {
             overwritten_until.fetch_max(chunk.header().last_tick(), Relaxed);
             if chunk.header().claim(seen, self.process()) {
                 chunk.prefault();
+                header.extents_wanted.fetch_add(u64::from(class == Class::Events), Relaxed);
                 return Some(chunk);
             }
         }

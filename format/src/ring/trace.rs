@@ -5,6 +5,7 @@ use std::io;
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 
 use rustix::fs::{Mode, OFlags};
@@ -110,13 +111,12 @@ impl Trace {
         self.header().last_id.fetch_add(1, Relaxed).wrapping_add(1)
     }
 
-    /// Whether recording is held back in all processes.
-    #[inline]
-    pub fn is_paused(&self) -> bool {
-        self.header().paused.load(Relaxed) != 0
+    /// Not 0 while recording is held back in all processes.
+    pub fn paused(&self) -> &AtomicU32 {
+        &self.header().paused
     }
 
-    /// See [`is_paused`](Self::is_paused).
+    /// See [`paused`](Self::paused).
     pub fn set_paused(&self, paused: bool) {
         self.header().paused.store(paused.into(), Relaxed);
     }

@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use zerocopy::IntoBytes;
 
 use super::Trace;
-use super::chunk::Chunk;
+use super::chunk::{Chunk, prefetch_after};
 use super::claim::Reserve;
 use super::shapes::ShapeCache;
 use crate::clock::Ticks;
@@ -140,6 +140,7 @@ impl Writer {
             && let Some(room) = payload.get_mut(self.used..self.used + size_of::<R::Packed>())
         {
             room.copy_from_slice(packed.as_bytes());
+            prefetch_after(room);
             record.rebase(&mut self.bases);
             self.used += room.len();
             self.latest = now;
@@ -187,8 +188,14 @@ impl Writer {
         if self.drops_until_retry > 0 {
             return None;
         }
-        self.seal();
+        let sealed = self.seal();
         self.chunk = self.trace.open_chunk(self.class, self.latest, &mut self.reserve);
+        if let (Some(sealed), Some(next)) = (sealed, &self.chunk)
+            && self.trace.is_ring()
+            && !sealed.is_in_region_of(next)
+        {
+            sealed.evict_region();
+        }
         if self.chunk.is_none() {
             self.drops_until_retry = RETRY_AFTER_RECORDS;
             return None;
@@ -206,10 +213,10 @@ impl Writer {
         Some(())
     }
 
-    fn seal(&mut self) {
-        if let Some(chunk) = self.chunk.take() {
-            self.trace.seal(chunk);
-        }
+    fn seal(&mut self) -> Option<Chunk> {
+        let mut chunk = self.chunk.take()?;
+        self.trace.seal(&mut chunk);
+        Some(chunk)
     }
 
     #[cold]

@@ -40,7 +40,7 @@ impl<const N: usize> Call<N> {
             kernel: 0,
             real,
             span: Span::default(),
-            errno: Errno::keep(),
+            errno: Errno::keep_at(thread.errno.get()),
         }
     }
 

@@ -6,14 +6,24 @@ pub struct Errno {
     value: i32,
 }
 
+/// Where one thread's `errno` is. Being a pointer, it cannot leave that thread.
+#[derive(Clone, Copy)]
+pub struct ErrnoLocation(*mut i32);
+
 impl Errno {
-    #[inline(always)]
+    pub fn location() -> ErrnoLocation {
+        // SAFETY: it has no preconditions.
+        ErrnoLocation(unsafe { libc::__errno_location() })
+    }
+
     pub fn keep() -> Self {
-        // SAFETY: libc returns this thread's `errno`, and the pointer keeps `Self` on the thread.
-        unsafe {
-            let location = libc::__errno_location();
-            Self { location, value: *location }
-        }
+        Self::keep_at(Self::location())
+    }
+
+    #[inline(always)]
+    pub fn keep_at(ErrnoLocation(location): ErrnoLocation) -> Self {
+        // SAFETY: it is this thread's `errno`.
+        Self { location, value: unsafe { *location } }
     }
 
     /// Runs the program's own work, which sees the kept value and may change it.
@@ -21,14 +31,14 @@ impl Errno {
     pub fn lend<R>(&mut self, work: impl FnOnce() -> R) -> R {
         self.restore();
         let result = work();
-        // SAFETY: see `keep`.
+        // SAFETY: see `keep_at`.
         self.value = unsafe { *self.location };
         result
     }
 
     #[inline(always)]
     fn restore(&self) {
-        // SAFETY: see `keep`.
+        // SAFETY: see `keep_at`.
         unsafe { *self.location = self.value }
     }
 }

@@ -5,7 +5,7 @@ use std::io::Write;
 use std::marker::PhantomData;
 use std::ptr::null_mut;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicI32, AtomicPtr, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicPtr, AtomicU32, AtomicU64};
 use std::sync::{Arc, Mutex};
 
 use gpuprof_bindings::Signature;
@@ -32,6 +32,28 @@ pub struct Process {
     notices: Mutex<Map<String, ()>>,
 }
 
+/// What every call asks of its process. A thread keeps a copy, which spares it a chain of loads.
+#[derive(Clone, Copy)]
+pub struct ProcessView {
+    process: &'static Process,
+    marker: &'static ForkMarker,
+    paused: &'static AtomicU32,
+}
+
+impl ProcessView {
+    /// False in a forked child.
+    #[inline(always)]
+    pub fn is_current(&self) -> bool {
+        std::ptr::eq(self.marker.process.load(Relaxed), self.process)
+    }
+
+    /// Whether calls that begin now are to be recorded.
+    #[inline(always)]
+    pub fn is_capturing(&self) -> bool {
+        self.process.open_windows.load(Relaxed) > 0 && self.paused.load(Relaxed) == 0
+    }
+}
+
 /// Lives in a page that the kernel zeroes in a forked child.
 struct ForkMarker {
     process: AtomicPtr<Process>,
@@ -55,16 +77,8 @@ impl Process {
         unsafe { ForkMarker::get()?.process.load(Acquire).as_ref() }
     }
 
-    /// False in a forked child.
-    #[inline(always)]
-    pub fn is_current(&self) -> bool {
-        std::ptr::eq(self.marker.process.load(Relaxed), self)
-    }
-
-    /// Whether calls that begin now are to be recorded.
-    #[inline(always)]
-    pub fn is_capturing(&self) -> bool {
-        self.open_windows.load(Relaxed) > 0 && !self.trace.is_paused()
+    pub fn view(&'static self) -> ProcessView {
+        ProcessView { process: self, marker: self.marker, paused: self.trace.paused() }
     }
 
     /// Follows the program's calls to start and stop a profiler, which do not nest.

@@ -62,7 +62,7 @@ impl Thread {
     /// Whether to record now. If so, the ranges around this moment have been recorded.
     #[inline(always)]
     pub fn begin_capturing(&self) -> bool {
-        let capturing = self.process.is_capturing();
+        let capturing = self.view.is_capturing();
         if capturing
             && (self.ranges.has_unrecorded.get()
                 || self.process.ranges.has_unrecorded.load(Relaxed))

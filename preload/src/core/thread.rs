@@ -11,10 +11,10 @@ use gpuprof_format::layout::{CallSlot, Class};
 use gpuprof_format::record::{Record, Token};
 use gpuprof_format::ring::Writer;
 
-use super::errno::Errno;
+use super::errno::{Errno, ErrnoLocation};
 use super::handles::HandleCache;
 use super::lock;
-use super::process::{PerProcess, Process};
+use super::process::{PerProcess, Process, ProcessView};
 use super::ranges::RangeStack;
 
 /// Threads take tokens in blocks, so that they do not share a counter on the hot path.
@@ -22,8 +22,10 @@ const TOKEN_BLOCK: u64 = 256;
 
 pub struct Thread {
     pub process: &'static Process,
+    pub view: ProcessView,
     pub handles: HandleCache,
     pub ranges: RangeStack,
+    pub errno: Cell<ErrnoLocation>,
     clock: Clock,
     writer: RefCell<Writer>,
     tokens: Cell<Range<Token>>,
@@ -53,7 +55,7 @@ impl Thread {
     /// The same, but only if the thread has recorded something.
     #[inline(always)]
     pub fn started() -> Option<&'static Self> {
-        CURRENT.get().filter(|thread| thread.process.is_current())
+        CURRENT.get().filter(|thread| thread.view.is_current())
     }
 
     /// The thread that is running `exit`, if it has something to collect and may call a driver. One
@@ -77,6 +79,7 @@ impl Thread {
             tid: rustix::thread::gettid().as_raw_nonzero().get() as u32,
             name: rustix::thread::name().unwrap_or_default().to_string_lossy().into_owned(),
         };
+        thread.errno.set(Errno::location());
         thread.writer()?.introduce(introduction);
         CURRENT.set(Some(thread));
         retire_at_thread_exit(thread);
@@ -86,7 +89,9 @@ impl Thread {
     fn create(process: &'static Process) -> &'static Self {
         Box::leak(Box::new(Self {
             process,
+            view: process.view(),
             handles: HandleCache::new(),
+            errno: Cell::new(Errno::location()),
             ranges: RangeStack::default(),
             clock: process.trace.clock(),
             writer: RefCell::new(Writer::new(process.trace.clone(), Class::Events)),

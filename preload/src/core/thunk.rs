@@ -16,7 +16,7 @@ impl Word {
     /// Keeps the compiler from copying stack arguments in pairs: a wide load of two fresh narrow
     /// stores stalls the processor for about 5 ns.
     #[inline(always)]
-    fn in_register(mut self) -> Self {
+    pub fn in_register(mut self) -> Self {
         // SAFETY: there is no instruction.
         unsafe {
             std::arch::asm!("/* {0} */", inout(reg) self.0, options(pure, nomem, nostack, preserves_flags))

@@ -125,17 +125,21 @@ unsafe fn record_if_ended(thread: &Thread, command: Pending, prepare: impl FnOnc
 
 #[inline(always)]
 unsafe fn read_times(Pending { driver, event, token }: Pending) -> Option<Completion> {
-    // SAFETY: the event is live, and its times are 64-bit integers.
-    unsafe {
-        Some(Completion {
-            token,
-            // First, since only this one is sure to be refused until the command is complete.
-            end: driver.info(clGetEventProfilingInfo, event, CL_PROFILING_COMMAND_END)?,
-            queued: driver.info(clGetEventProfilingInfo, event, CL_PROFILING_COMMAND_QUEUED)?,
-            submitted: driver.info(clGetEventProfilingInfo, event, CL_PROFILING_COMMAND_SUBMIT)?,
-            start: driver.info(clGetEventProfilingInfo, event, CL_PROFILING_COMMAND_START)?,
-        })
+    // The end comes first, since only that is sure to be refused until the command is complete.
+    const WHICH: [u32; 4] = [
+        CL_PROFILING_COMMAND_END,
+        CL_PROFILING_COMMAND_START,
+        CL_PROFILING_COMMAND_SUBMIT,
+        CL_PROFILING_COMMAND_QUEUED,
+    ];
+    // Read only after the last call: loading what the driver has just copied there would stall.
+    let mut times = [0; 4];
+    for (time, which) in times.iter_mut().zip(WHICH) {
+        // SAFETY: the event is live, and its times are 64-bit integers.
+        unsafe { driver.info_into(clGetEventProfilingInfo, event, which, time) }?;
     }
+    let [end, start, submitted, queued] = times;
+    Some(Completion { token, queued, submitted, start, end })
 }
 
 impl Backlog {

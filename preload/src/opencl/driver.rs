@@ -61,10 +61,25 @@ impl Driver {
         property: u32,
     ) -> Option<T> {
         let mut value = T::default();
-        let arguments =
-            [object, property.into(), Word(size_of::<T>()), (&mut value).into(), Word::NULL];
+        // SAFETY: the caller's promise.
+        unsafe { self.info_into(function, object, property, &mut value) }.map(|()| value)
+    }
+
+    /// The same, into a place of the caller's.
+    ///
+    /// # Safety
+    /// See [`info`](Self::info).
+    #[inline(always)]
+    pub unsafe fn info_into<T>(
+        &self,
+        function: Function,
+        object: Word,
+        property: u32,
+        value: &mut T,
+    ) -> Option<()> {
+        let arguments = [object, property.into(), Word(size_of::<T>()), value.into(), Word::NULL];
         // SAFETY: all these functions take the same arguments, and write at most the size given.
-        (unsafe { self.call(function, arguments) } == CL_SUCCESS).then_some(value)
+        (unsafe { self.call(function, arguments) } == CL_SUCCESS).then_some(())
     }
 
     /// The same for an array, which is empty on failure.

@@ -16,7 +16,7 @@ use crate::core::thunk::{Hook, Thunk, Word};
 
 /// Each entry is `functions => |call, arguments| body`, and gives each function a thunk per route.
 macro_rules! hooks {
-    ($table:ident { $($($name:ident)|+ => |$call:ident, $arguments:pat_param| $body:expr;)* }) => {
+    ($table:ident { $($($name:ident $(via $entry:ident)?)|+ => |$call:ident, $arguments:pat_param| $body:expr;)* }) => {
         fn $table(function: Function) -> Option<[*const (); ROUTES]> {
             match function {
                 $($(Function::$name => {
@@ -25,7 +25,7 @@ macro_rules! hooks {
                         let $arguments = arguments;
                         ClCall::intercept(route, Function::$name, arguments, |$call| $body)
                     });
-                    Some(thunks!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15))
+                    Some(thunks!($($entry)?; 0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15))
                 })+)*
                 _ => None,
             }
@@ -34,7 +34,32 @@ macro_rules! hooks {
 }
 
 macro_rules! thunks {
-    ($($route:literal)*) => { [$(Thunk::<N>::entry::<This, $route> as *const ()),*] };
+    (; $($route:literal)*) => { [$(Thunk::<N>::entry::<This, $route> as *const ()),*] };
+    ($entry:ident; $($route:literal)*) => { [$($entry::<This, $route> as *const ()),*] };
+}
+
+/// Loaders store the length of the wait list as 32 bits, and loading that as a word stalls a launch
+/// for 5 ns.
+#[allow(clippy::too_many_arguments, reason = "it is clEnqueueNDRangeKernel")]
+unsafe extern "C" fn launch_entry<H: Hook<9>, const ROUTE: usize>(
+    queue: Word,
+    kernel: Word,
+    dimensions: Word,
+    offset: Word,
+    global: Word,
+    local: Word,
+    waits: u32,
+    wait_list: Word,
+    event: Word,
+) -> Word {
+    let (wait_list, event) = (wait_list.in_register(), event.in_register());
+    // SAFETY: this address is only ever handed out in place of that function.
+    unsafe {
+        H::run(
+            ROUTE,
+            &[queue, kernel, dimensions, offset, global, local, waits.into(), wait_list, event],
+        )
+    }
 }
 
 /// The hook for a function on a route, if it is to have one.
@@ -85,7 +110,7 @@ hooks!(essential {
         enqueue::ordering(call, queue)
     };
 
-    clEnqueueNDRangeKernel => |call, [_, kernel, dimensions, _, global, local, ..]| {
+    clEnqueueNDRangeKernel via launch_entry => |call, [_, kernel, dimensions, _, global, local, ..]| {
         call.kernel = kernels::name_of(call.thread, kernel);
         command(call, NOT_BLOCKING, |call| kernels::nd_range(call.kernel, dimensions, global, local))
     };

@@ -161,11 +161,15 @@ fn hook_table(driver: &Driver, slots: &[AtomicUsize]) {
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn clGetLayerInfo(property: u32, room: usize, value: Word, size: Word) -> i32 {
-    if property != CL_LAYER_API_VERSION {
+    if property != CL_LAYER_API_VERSION || (!value.is_null() && room < size_of::<u32>()) {
         return CL_INVALID_VALUE;
     }
     // SAFETY: the loader's pointers are null or as large as it says.
-    unsafe { super::queries::answer(&[CL_LAYER_API_VERSION_100], room, value, size) }
+    unsafe {
+        value.write(CL_LAYER_API_VERSION_100);
+        size.write(size_of::<u32>());
+    }
+    CL_SUCCESS
 }
 
 #[unsafe(no_mangle)]

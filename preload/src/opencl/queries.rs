@@ -8,26 +8,7 @@ use super::call::ClCall;
 use super::completions;
 use super::queues::{self, Queue};
 use crate::core::lock;
-use crate::core::thunk::Word;
-
-/// Answers a `clGet…Info` call.
-///
-/// # Safety
-/// `value` is null or has `room` bytes, and `size` is null or points to a `size_t`.
-pub unsafe fn answer<T: Copy>(items: &[T], room: usize, value: Word, size: Word) -> i32 {
-    let bytes = size_of_val(items);
-    if !value.is_null() && room < bytes {
-        return CL_INVALID_VALUE;
-    }
-    // SAFETY: the caller's promise.
-    unsafe {
-        if !value.is_null() {
-            std::ptr::copy_nonoverlapping(items.as_ptr().cast::<u8>(), value.0 as *mut u8, bytes);
-        }
-        size.write(bytes);
-    }
-    CL_SUCCESS
-}
+use crate::core::thunk::{Word, invoke};
 
 /// For objects that an event may hold references to. The events that we still hold after a
 /// collection are unfinished, and the driver would be holding those anyway.
@@ -47,16 +28,14 @@ pub unsafe fn queue_info(
 ) -> Word {
     let queue = queues::find(call.thread, handle);
     let given = queue.filter(|_| property.u32() == CL_QUEUE_PROPERTIES_ARRAY);
-    if let Some(given) = given.and_then(|queue| lock(&queue.given_properties).clone()) {
-        // The driver only says whether it knows the property, since our list may not fit.
-        let mut our_size = 0_usize;
-        call.arguments = [handle, property, Word(0), Word::NULL, (&mut our_size).into()];
-        let amend = |status| match status {
-            // SAFETY: the caller's promise.
-            CL_SUCCESS => unsafe { answer(&given, room.0, value, size) },
-            error => error,
-        };
-        return call.run_minor_as(amend).value;
+    let given = given.and_then(|queue| lock(&queue.given_properties).clone());
+    // SAFETY: a queue whose list we changed is live, unless the program has released it.
+    if let Some(twin) = given.and_then(|given| unsafe { create_twin(call, handle, &given) }) {
+        call.arguments = [twin, property, room, value, size];
+        let result = call.run_minor().value;
+        // SAFETY: the twin is ours.
+        unsafe { call.driver.call(Function::clReleaseCommandQueue, [twin]) };
+        return result;
     }
     let result = object_info(call, CL_QUEUE_REFERENCE_COUNT);
     if let Some(queue) =
@@ -66,6 +45,20 @@ pub unsafe fn queue_info(
         unsafe { queues::hide_profiling(queue, value) };
     }
     result
+}
+
+/// A queue made just as the program asked. Drivers differ in how they repeat a property list back,
+/// so the driver is asked about this one.
+unsafe fn create_twin(call: &ClCall<5>, handle: Word, given: &[u64]) -> Option<Word> {
+    let create = Some(call.driver.real(Function::clCreateCommandQueueWithProperties))
+        .filter(|&address| address != 0)?;
+    let list = if given.is_empty() { Word::NULL } else { Word(given.as_ptr() as usize) };
+    // SAFETY: the queue is live, and so are its context and its device.
+    let twin = unsafe {
+        let part = |property| call.driver.info(Function::clGetCommandQueueInfo, handle, property);
+        invoke(create, [part(CL_QUEUE_CONTEXT)?, part(CL_QUEUE_DEVICE)?, list, Word::NULL])
+    };
+    (!twin.is_null()).then_some(twin)
 }
 
 /// # Safety

@@ -49,7 +49,7 @@ static TICKER: Ticker = Ticker::new();
 
 impl Cupti {
     fn ours() -> Option<&'static Self> {
-        CUPTI.get().filter(|cupti| cupti.owner.is_current())
+        CUPTI.get().filter(|cupti| cupti.owner.view().is_current())
     }
 
     fn new(library: Library, owner: &'static Process) -> Result<Self, String> {
@@ -192,10 +192,10 @@ pub fn before_launch(thread: &Thread, captured: bool) {
 }
 
 #[cold]
-fn follow_window(process: &Process) -> Option<()> {
+fn follow_window(process: &'static Process) -> Option<()> {
     let cupti = Cupti::ours()?;
     let subscription = lock(&SUBSCRIPTION);
-    let capturing = process.is_capturing();
+    let capturing = process.view().is_capturing();
     if subscription.is_some()
         && TIMING.load(Relaxed) != capturing
         && let Err(error) = cupti.set_timing(capturing)
