@@ -57,7 +57,13 @@ impl Agents {
     }
 
     pub fn of_identity(&self, identity: &str) -> Option<u32> {
-        self.by_identity.get(identity).copied()
+        let on_bus = || {
+            self.list
+                .iter()
+                .position(|agent| agent.device.bus.as_deref() == Some(identity))
+                .map(|index| index as u32)
+        };
+        self.by_identity.get(identity).copied().or_else(on_bus)
     }
 
     pub fn label(&self, agent: Option<u32>) -> Option<&str> {

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Parser;
+use gpuprof_format::settings::parse_occurrences;
 use jiff::{Timestamp, civil};
 use regex::Regex;
 
@@ -89,13 +90,4 @@ fn parse_moment(text: &str) -> Result<Moment, &'static str> {
     since_start.or_else(on_clock).ok_or(
         "expected a time with a unit (250ms, 1.5s) or on the clock (14:05:30, 2027-01-02T14:05:30)",
     )
-}
-
-fn parse_occurrences(text: &str) -> Result<RangeInclusive<usize>, &'static str> {
-    let (first, last) = text.split_once('-').unwrap_or((text, text));
-    let last = if last.is_empty() { Ok(usize::MAX) } else { last.parse() };
-    match (first.parse(), last) {
-        (Ok(first), Ok(last)) if 1 <= first && first <= last => Ok(first..=last),
-        _ => Err("expected a number from 1, or a rising range such as 10-20 or 10-"),
-    }
 }

@@ -24,6 +24,8 @@ pub struct Catalog {
     pub agents: Agents,
     pub series: Vec<Series>,
     pub notices: Vec<String>,
+    /// Whether counting has changed how long kernels take.
+    pub distorted: bool,
     /// Demangled, and each once. The first stands for names that are missing.
     pub kernel_names: Interner<Rc<str>>,
     name_ids: FxHashMap<u32, u32>,
@@ -63,6 +65,7 @@ impl Catalog {
             agents: Agents::new(&devices.collect_vec()),
             series: Vec::new(),
             notices: Vec::new(),
+            distorted: false,
             kernel_names: Interner::default(),
             name_ids: FxHashMap::default(),
             graphs: FxHashMap::default(),
@@ -120,6 +123,7 @@ impl Catalog {
             }
             Entry::Series(series) => self.series.push(series.clone()),
             Entry::Notice(text) => self.notices.push(text.clone()),
+            Entry::Distorted => self.distorted = true,
             Entry::Name { .. } | Entry::Device(_) => {}
         }
     }

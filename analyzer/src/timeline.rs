@@ -41,6 +41,8 @@ pub struct Timeline {
     pub markers: Spool<Marker>,
     /// One for each of the catalog's series.
     pub samples: Vec<Spool<Sample>>,
+    /// By correlation: exact counts, each with the index of its series.
+    pub exact: FxHashMap<u64, Vec<(usize, f64)>>,
     pub blocked: Vec<Blocked>,
     pub gaps: Gaps,
     pub scratch: Rc<Scratch>,
@@ -147,7 +149,12 @@ impl Timeline {
                         )
                     })
                 });
+        let distorted = self
+            .catalog
+            .distorted
+            .then(|| "Durations are distorted by --pmc. Take them from a run without it.".into());
         lost.chain(wrapped.into_iter().flatten())
+            .chain(distorted)
             .chain(self.catalog.notices.iter().cloned())
             .collect()
     }

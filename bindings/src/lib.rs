@@ -11,5 +11,6 @@ pub mod cxx;
 pub mod linux;
 pub mod nvtx;
 pub mod opencl;
+pub mod profiler;
 
 pub use declare::{FieldLayout, Returns, Signature, StructLayout};

@@ -5,7 +5,7 @@ use gpuprof_format::catalog::{Counter, CounterKind, Scope};
 use procfs::process::Process;
 use rustix::time::{ClockId, clock_getres};
 
-use crate::Source;
+use crate::{Reading, Source, Stop};
 
 /// The processor time, page faults and resident memory of a process. It needs no privileges.
 pub struct ProcessSource {
@@ -50,11 +50,11 @@ impl Source for ProcessSource {
         Self::NAMES.into_iter().zip(details).map(counter).collect()
     }
 
-    fn read(&mut self) -> Option<Vec<Option<u64>>> {
+    fn read(&mut self, _last: bool) -> Result<Vec<Reading>, Stop> {
         let time = cpu_time_ns(self.pid);
         // Read second, since its success shows that the pid was still this process's.
-        let stat = self.process.stat().ok()?;
+        let stat = self.process.stat().map_err(|_| Stop::Gone)?;
         let resident = (stat.rss > 0).then(|| stat.rss * procfs::page_size());
-        Some(vec![time, Some(stat.minflt + stat.majflt), resident])
+        Ok(vec![Reading::now(vec![time, Some(stat.minflt + stat.majflt), resident])])
     }
 }

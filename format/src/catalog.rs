@@ -55,6 +55,8 @@ pub enum Entry {
     Series(Series),
     /// Something that the user should know, with its remedy.
     Notice(String),
+    /// Counting has changed how long kernels take.
+    Distorted,
 }
 
 /// See [`Entry::Run`].
@@ -184,6 +186,18 @@ pub struct Counter {
     pub period_ns: u64,
 }
 
+impl Counter {
+    /// A metric of NVIDIA's. Only a plain sum over the chip adds up over time.
+    pub fn nvidia(name: &str, unit: String) -> Self {
+        let (kind, scale) = if name.ends_with(".sum") {
+            (CounterKind::Cumulative { wrap_bits: 64 }, 1.0)
+        } else {
+            (CounterKind::Gauge, 1e-6)
+        };
+        Self { name: name.into(), unit, scale, kind, period_ns: 0 }
+    }
+}
+
 /// How a counter's readings relate to each other.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
 pub enum CounterKind {
@@ -201,7 +215,7 @@ pub enum CounterKind {
 pub enum Scope {
     /// The process with this pid.
     Process(u32),
-    /// The device with this [`Device::identity`].
+    /// The device with this [`Device::identity`], or this [`Device::bus`].
     Device(String),
 }
 

@@ -96,6 +96,8 @@ pub enum Record {
         /// On this one of its queues, or on all.
         queue: Option<u32>,
     },
+    /// Counts for exactly the kernel of the preceding launch, each with the id of its series.
+    Exact(Vec<(u32, f64)>),
 }
 
 /// The time that a call took on the host.

@@ -16,6 +16,12 @@ pub const RING: &str = "GPUPROF_RING";
 pub const CAPTURE: &str = "GPUPROF_CAPTURE";
 /// The path of libcupti, or [`NO_CUPTI`].
 pub const CUPTI: &str = "GPUPROF_CUPTI";
+/// The metrics to count exactly for CUDA kernels, parted by commas.
+pub const PMC: &str = "GPUPROF_PMC";
+/// A pattern for the names of those kernels.
+pub const PMC_KERNEL: &str = "GPUPROF_PMC_KERNEL";
+/// Which of their launches, as [`parse_occurrences`] reads it.
+pub const PMC_LAUNCHES: &str = "GPUPROF_PMC_LAUNCHES";
 /// The value of [`CUPTI`] that leaves CUPTI alone.
 pub const NO_CUPTI: &str = "none";
 
@@ -57,11 +63,24 @@ pub fn shell_export(name: &[u8], value: &[u8]) -> Vec<u8> {
     [b"export ", name, b"=", &shlex::bytes::try_quote(value).unwrap_or_default(), b"\n"].concat()
 }
 
+/// Reads `7`, `10-20` or `10-`.
+pub fn parse_occurrences(text: &str) -> Result<std::ops::RangeInclusive<usize>, &'static str> {
+    let (first, last) = text.split_once('-').unwrap_or((text, text));
+    let last = if last.is_empty() { Ok(usize::MAX) } else { last.parse() };
+    match (first.parse(), last) {
+        (Ok(first), Ok(last)) if 1 <= first && first <= last => Ok(first..=last),
+        _ => Err("expected a number from 1, or a rising range such as 10-20 or 10-"),
+    }
+}
+
 /// An id that no other run has.
 pub fn new_run_id() -> u64 {
     use std::hash::{BuildHasher, RandomState};
     RandomState::new().hash_one(std::process::id())
 }
+
+/// A pattern that the library can match.
+pub use regex_lite::Regex as Pattern;
 
 /// What opens and closes a process's capture window.
 #[derive(Clone, Debug)]

@@ -1,14 +1,14 @@
 //! The command line.
 
 use std::ffi::OsString;
+use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Parser;
-use clap::builder::PossibleValuesParser;
-use gpuprof_counters::ProcessSource;
+
 use gpuprof_format::ring::MIN_RING_BYTES;
-use gpuprof_format::settings::Capture;
+use gpuprof_format::settings::{Capture, Pattern, parse_occurrences};
 use humantime::{format_duration, parse_duration};
 
 /// Runs a program and records its GPU work in a trace for gpuprof-analyze.
@@ -53,9 +53,22 @@ pub struct Arguments {
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     pub duration: Option<Duration>,
 
-    /// The counters to sample [default: all]
-    #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = counter_names())]
+    /// The counters to sample: ours (gpu.power_w), NVIDIA's (dram__bytes_read.sum), `default` or
+    /// `none` [default: a cheap set for the processes and the devices in use]
+    #[arg(long, value_name = "LIST", value_delimiter = ',')]
     pub counters: Option<Vec<String>>,
+
+    /// NVIDIA's metrics to count exactly for each CUDA kernel; slows the program
+    #[arg(long, value_name = "LIST", value_delimiter = ',', conflicts_with = "no_cupti")]
+    pub pmc: Vec<String>,
+
+    /// Count only for the kernels whose name matches
+    #[arg(long, value_name = "REGEX", requires = "pmc")]
+    pub pmc_kernel: Option<Pattern>,
+
+    /// Count only for these of their launches, from 1 in each process (7, 10-20, 10-)
+    #[arg(long, value_name = "RANGE", value_parser = parse_occurrences, requires = "pmc")]
+    pub pmc_launches: Option<RangeInclusive<usize>>,
 
     /// The time between counter samples
     #[arg(long, value_name = "TIME", default_value = "10ms", value_parser = parse_interval)]
@@ -94,10 +107,6 @@ impl Arguments {
     }
 }
 
-fn counter_names() -> PossibleValuesParser {
-    PossibleValuesParser::new(ProcessSource::NAMES.into_iter().chain(["none"]))
-}
-
 fn parse_ring_size(text: &str) -> Result<u64, String> {
     match parse_size::Config::new().with_binary().parse_size(text) {
         Ok(bytes) if bytes >= MIN_RING_BYTES => Ok(bytes),
@@ -107,7 +116,7 @@ fn parse_ring_size(text: &str) -> Result<u64, String> {
 }
 
 fn parse_interval(text: &str) -> Result<Duration, String> {
-    const ALLOWED: std::ops::RangeInclusive<Duration> =
+    const ALLOWED: RangeInclusive<Duration> =
         Duration::from_micros(100)..=Duration::from_secs(86_400);
     let interval = parse_duration(text).map_err(|error| error.to_string())?;
     ALLOWED

@@ -26,6 +26,18 @@ pub fn variables(arguments: &Arguments, library: &Path, output: &Path) -> Variab
         (settings::RING, arguments.ring.map(|bytes| bytes.to_string().into())),
         (settings::CAPTURE, arguments.capture.as_ref().map(|capture| capture.to_string().into())),
         (settings::CUPTI, cupti.map(Into::into)),
+        (settings::PMC, (!arguments.pmc.is_empty()).then(|| arguments.pmc.join(",").into())),
+        (
+            settings::PMC_KERNEL,
+            arguments.pmc_kernel.as_ref().map(|pattern| pattern.as_str().into()),
+        ),
+        (
+            settings::PMC_LAUNCHES,
+            arguments
+                .pmc_launches
+                .as_ref()
+                .map(|range| format!("{}-{}", range.start(), range.end()).into()),
+        ),
         prepended(preload, library.as_os_str()),
         prepended(layers, library.as_os_str()),
         prepended(asan_options, asan_option.as_ref()),

@@ -19,6 +19,7 @@ use std::process::{Command, ExitCode};
 use anyhow::Result;
 use clap::Parser;
 use gpuprof_bindings::linux::{BlockedSignals, InheritedFiles};
+use gpuprof_counters::{Chosen, Request};
 use gpuprof_format::catalog::{Ending, Entry};
 use gpuprof_format::settings;
 
@@ -56,6 +57,16 @@ fn run(arguments: &Arguments, library: &[u8]) -> Result<ExitCode> {
         return Ok(ExitCode::SUCCESS);
     };
     let obstacle = program::inspect(program)?;
+    // Before counters are opened, since drivers start threads.
+    let signals = BlockedSignals::block();
+    let counters = Chosen::open(&Request {
+        sampled: arguments.counters.as_deref(),
+        exact: &arguments.pmc,
+        interval: arguments.sample_interval,
+        program: &which::which(program).unwrap_or_default(),
+        cupti: arguments.cupti.as_deref(),
+    })
+    .map_err(anyhow::Error::msg)?;
     let run_id = settings::new_run_id();
     let Destination { trace, path, spool } = Destination::open(arguments, run_id, &path)?;
     if let Some(obstacle) = obstacle {
@@ -69,12 +80,12 @@ fn run(arguments: &Arguments, library: &[u8]) -> Result<ExitCode> {
     environment::apply(environment::variables(arguments, &library, &path), &mut command);
     command.env(settings::RUN, format!("{run_id:x}"));
     command.envs(spool.as_ref().map(|_| (settings::SPOOL, trace.path())));
-    let signals = BlockedSignals::block();
+
     let witness = Witness::start(|witness| inherited.hide_from(witness));
     signals.stand_in_for(&mut command);
     let pid = command.spawn().map_err(|error| CannotStart::new(program, error))?.id();
     inherited.close();
-    let sampler = Sampler::start(trace.clone(), arguments, pid);
+    let sampler = Sampler::start(trace.clone(), arguments, counters, pid);
     let copier = spool.map(|spool| spool.start(trace.clone()));
     let ending =
         supervise::until_exit(pid, &signals, witness, || copier.iter().for_each(Copier::hurry))?;

@@ -2,12 +2,13 @@
 
 use std::collections::{HashSet, VecDeque};
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-use gpuprof_counters::{ProcessSource, Source};
-use gpuprof_format::catalog::{Entry, Series};
+use gpuprof_counters::{Chosen, ProcessSource, Source, Stop};
+use gpuprof_format::catalog::{Counter, Entry, Series};
 use gpuprof_format::layout::Class;
 use gpuprof_format::record::Record;
 use gpuprof_format::ring::{Announcement, Trace, Writer};
@@ -21,7 +22,12 @@ pub struct Sampler {
 }
 
 impl Sampler {
-    pub fn start(trace: Arc<Trace>, arguments: &Arguments, program: u32) -> Self {
+    pub fn start(
+        trace: Arc<Trace>,
+        arguments: &Arguments,
+        mut chosen: Chosen,
+        program: u32,
+    ) -> Self {
         let (stop, stopped) = channel();
         let now = Instant::now();
         let opens = now.checked_add(arguments.delay.unwrap_or_default());
@@ -31,18 +37,20 @@ impl Sampler {
             .into_iter()
             .flatten()
             .collect();
-        let (wanted, interval) = (arguments.counters.clone(), arguments.sample_interval);
+        let interval = arguments.sample_interval;
         let thread = std::thread::Builder::new().spawn(move || {
             let writer = Writer::new(trace.clone(), Class::Samples);
+            let started = std::mem::take(&mut chosen.started);
             let mut sampling = Sampling {
                 trace,
                 writer,
-                wanted,
+                chosen,
                 interval,
                 watched: Vec::new(),
                 known: HashSet::new(),
             };
             sampling.watch_process(program, None);
+            started.into_iter().for_each(|source| sampling.watch(source, None));
             sampling.run(&stopped, pauses);
         });
         let thread = thread
@@ -61,10 +69,10 @@ impl Sampler {
 struct Sampling {
     trace: Arc<Trace>,
     writer: Writer,
-    wanted: Option<Vec<String>>,
+    chosen: Chosen,
     interval: Duration,
     watched: Vec<Watched>,
-    /// A process announces itself again after each `exec`.
+    /// A process announces itself again after each `exec`, and a device comes from each of its users.
     known: HashSet<Announcement>,
 }
 
@@ -72,7 +80,7 @@ struct Watched {
     source: Box<dyn Source>,
     /// For each of its counters, the id of its series if it is wanted.
     series: Vec<Option<u32>>,
-    process: Announcement,
+    announced_as: Option<Announcement>,
 }
 
 impl Sampling {
@@ -81,12 +89,12 @@ impl Sampling {
         loop {
             let now = Instant::now();
             if let Some((_, paused)) = pauses.pop_front_if(|(at, _)| *at <= now) {
-                self.sample();
+                self.sample(paused);
                 self.trace.set_paused(paused);
                 next_sample = now;
             }
             if next_sample <= now {
-                self.sample();
+                self.sample(false);
                 next_sample = (next_sample + self.interval).max(now + self.interval / 2);
             }
             // A writer that finds no spare grows the file itself, and counts its losses if it cannot.
@@ -95,7 +103,7 @@ impl Sampling {
             if stopped.recv_timeout(wake.saturating_duration_since(Instant::now()))
                 != Err(RecvTimeoutError::Timeout)
             {
-                self.sample();
+                self.sample(true);
                 // Nobody will be here to open the window for processes that outlive the program.
                 if !pauses.is_empty() {
                     self.trace.set_paused(false);
@@ -105,52 +113,78 @@ impl Sampling {
         }
     }
 
-    fn sample(&mut self) {
+    /// With `last`, nothing later will be recorded.
+    fn sample(&mut self, last: bool) {
         self.trace.calibrate();
-        for process in self.trace.clone().take_announcements() {
-            self.watch_process(process.pid, Some(process.started));
+        for subject in self.trace.clone().take_announcements() {
+            match subject {
+                _ if self.known.contains(&subject) => {}
+                Announcement::Process { pid, started } => self.watch_process(pid, Some(started)),
+                Announcement::Device(bus) => self.watch_device(bus),
+            }
         }
-        if self.trace.paused().load(std::sync::atomic::Ordering::Relaxed) != 0 {
-            return;
-        }
-        self.watched.retain_mut(|watched| {
-            let Some(values) = watched.source.read() else {
-                self.known.remove(&watched.process);
-                return false;
-            };
-            let at = self.trace.clock().now();
-            let values =
-                watched.series.iter().zip(values).filter_map(|(&series, value)| series.zip(value));
-            self.writer.write(&Record::Samples { at, values: values.collect() });
-            true
+        // Sources are read even so, or those that keep their samples would overflow.
+        let is_paused = self.trace.paused().load(Relaxed) != 0;
+        self.watched.retain_mut(|watched| match watched.source.read(last) {
+            Ok(readings) => {
+                let now = self.trace.clock().now();
+                for reading in readings.into_iter().filter(|_| !is_paused) {
+                    let values = watched
+                        .series
+                        .iter()
+                        .zip(reading.values)
+                        .filter_map(|(&series, value)| series.zip(value));
+                    self.writer.write(&Record::Samples {
+                        at: self.trace.tick_before(now, reading.age),
+                        values: values.collect(),
+                    });
+                }
+                true
+            }
+            Err(Stop::Gone) => {
+                watched.announced_as.as_ref().map(|subject| self.known.remove(subject));
+                false
+            }
+            Err(Stop::Failed(cause)) => {
+                self.trace.define(&Entry::Notice(format!(
+                    "Sampling of some counters has stopped: {cause}."
+                )));
+                false
+            }
         });
     }
 
-    fn watch_process(&mut self, pid: u32, claimed_start: Option<u32>) -> Option<()> {
-        let source = ProcessSource::new(pid)?;
-        let process = Announcement { pid, started: source.start_time()? as u32 };
-        // A process in another pid namespace gives a pid that is someone else's here.
-        if claimed_start.is_some_and(|claimed| claimed != process.started)
-            || self.known.contains(&process)
+    fn watch_process(&mut self, pid: u32, claimed_start: Option<u32>) {
+        if let Some(source) = ProcessSource::new(pid)
+            && let Some(started) = source.start_time().map(|time| time as u32)
+            // A process in another pid namespace gives a pid that is someone else's here.
+            && claimed_start.is_none_or(|claimed| claimed == started)
         {
-            return None;
+            self.watch(Box::new(source), Some(Announcement::Process { pid, started }));
         }
-        let series = self.define_series(&source);
-        series.iter().any(Option::is_some).then(|| {
-            self.known.insert(process);
-            self.watched.push(Watched { source: Box::new(source), series, process });
-        })
     }
 
-    fn define_series(&self, source: &dyn Source) -> Vec<Option<u32>> {
-        let define = |mut counter: gpuprof_format::catalog::Counter| {
-            self.wanted.as_ref().is_none_or(|wanted| wanted.contains(&counter.name)).then(|| {
+    fn watch_device(&mut self, bus: String) {
+        match self.chosen.for_device(&bus) {
+            Ok(source) => source.into_iter().for_each(|source| self.watch(source, None)),
+            Err(notice) => self.trace.define(&Entry::Notice(notice)),
+        }
+        self.known.insert(Announcement::Device(bus));
+    }
+
+    fn watch(&mut self, source: Box<dyn Source>, announced_as: Option<Announcement>) {
+        let define = |mut counter: Counter| {
+            self.chosen.includes(&counter.name).then(|| {
                 counter.period_ns = counter.period_ns.max(self.interval.as_nanos() as u64);
                 let id = self.trace.new_id();
                 self.trace.define(&Entry::Series(Series { id, counter, scope: source.scope() }));
                 id
             })
         };
-        source.counters().into_iter().map(define).collect()
+        let series: Vec<_> = source.counters().into_iter().map(define).collect();
+        if series.iter().any(Option::is_some) {
+            self.known.extend(announced_as.clone());
+            self.watched.push(Watched { source, series, announced_as });
+        }
     }
 }

@@ -1,6 +1,6 @@
 """The checks that scripts/gpu-check runs."""
 
-from . import frameworks, programs, speed
+from . import counters, frameworks, programs, speed
 from .bench import CHECKS
 
-__all__ = ["CHECKS", "frameworks", "programs", "speed"]
+__all__ = ["CHECKS", "counters", "frameworks", "programs", "speed"]

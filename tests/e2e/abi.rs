@@ -136,6 +136,24 @@ fn cuda_and_cupti_bindings_match_the_headers_of_cuda_12_and_13() {
 }
 
 #[test]
+fn counter_bindings_match_the_headers_of_cuda_12_and_13() {
+    use gpuprof_bindings::profiler::abi::{CONSTANTS, FUNCTIONS, STRUCTS};
+    let headers = ["target", "profiler_target", "profiler_host", "pmsampling", "range_profiler"];
+    let prelude = headers.map(|header| format!("#include <cupti_{header}.h>\n")).concat();
+    for release in [CUDA_12, CUDA_13, CUDA_NEWEST] {
+        let functions = FUNCTIONS
+            .iter()
+            .map(|function| signature(function, &format!("decltype(&{})", function.name)));
+        let layouts = STRUCTS.iter().flat_map(|ours| layout(ours, ours.name));
+        assert_compiles(
+            &prelude,
+            functions.chain(layouts).chain(constants(CONSTANTS)),
+            &[&release.include()],
+        );
+    }
+}
+
+#[test]
 fn nvtx_bindings_match_its_headers() {
     let layouts = nvtx::STRUCTS.iter().flat_map(|ours| layout(ours, ours.name));
     assert_compiles(

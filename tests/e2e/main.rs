@@ -2,6 +2,7 @@
 
 mod abi;
 mod bad_input;
+mod counters;
 mod cuda;
 mod endings;
 mod fixtures;

@@ -154,6 +154,7 @@ fn json_has_the_rows_of_the_csv() {
             for column in &table.header {
                 match &object[column] {
                     Value::Number(number) => assert_eq!(number.as_f64(), Some(row.float(column))),
+                    Value::Bool(truth) => assert_eq!(truth.to_string(), row.text(column)),
                     other => assert_eq!(other.as_str().unwrap_or(""), row.text(column)),
                 }
             }

@@ -122,6 +122,15 @@ static void killed(long count) {
   raise(SIGKILL);
 }
 
+// On the doubles each takes 300 ms. A first call to each device lets its sampling start.
+static void long_kernels(long count) {
+  for (int device = 0; device < 2; device++) {
+    cuda = open_device(device);
+    CU(cuStreamSynchronize, cuda.stream);
+    for (int i = 0; i < (device ? 1 : count); i++) usleep(300000), launch_and_wait(1, 3000000, cuda.stream);
+  }
+}
+
 static void quick_exit_after(long count) { launches(count), _exit(0); }
 
 static void many_graph_kernels(long count) {
@@ -138,6 +147,7 @@ int main(int count, char **arguments) {
   const struct scenario scenarios[] = {
       SCENARIO(launches), SCENARIO(threads), SCENARIO(two_devices), SCENARIO(forks),
       SCENARIO(profiler_window), SCENARIO(markers), SCENARIO(hung_graph), SCENARIO(killed),
-      SCENARIO(many_graph_kernels), SCENARIO(quick_exit_after), SCENARIO(memory_around_step), {0}};
+      SCENARIO(many_graph_kernels), SCENARIO(quick_exit_after), SCENARIO(memory_around_step),
+      SCENARIO(long_kernels), {0}};
   return run_scenario(scenarios, count, arguments);
 }

@@ -26,6 +26,8 @@ const MAX_HELD: usize = 1 << 19;
 /// How far a value can be trusted, best first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Quality {
+    /// Counted for this kernel alone.
+    Exact,
     Sampled,
     /// Other kernels ran at the same time.
     Shared,
@@ -35,7 +37,7 @@ pub enum Quality {
 
 impl Quality {
     pub fn name(self) -> &'static str {
-        ["sampled", "shared", "undersampled"][self as usize]
+        ["exact", "sampled", "shared", "undersampled"][self as usize]
     }
 }
 
@@ -72,6 +74,8 @@ pub struct Join<'a, I> {
     sweeps: Vec<Sweep<'a>>,
     by_owner: FxHashMap<Owner, usize>,
     columns: usize,
+    /// By series.
+    column_of: Vec<usize>,
     held: Held,
 }
 
@@ -137,6 +141,12 @@ impl<'a, I: Iterator<Item = Operation>> Join<'a, I> {
             sweeps,
             by_owner,
             columns: columns.len(),
+            column_of: timeline
+                .catalog
+                .series
+                .iter()
+                .map(|series| columns[&series.counter.name])
+                .collect(),
             held: Held::default(),
         }
     }
@@ -169,11 +179,15 @@ impl<'a, I: Iterator<Item = Operation>> Join<'a, I> {
         let (number, sweeps) =
             (self.held.first + self.held.in_turn.len() as u64, self.sweeps_of(&operation));
         let awaited = sweeps.iter().flatten().count() as u8;
-        self.held.in_turn.push_back(Measured {
-            operation,
-            values: smallvec![None; self.columns],
-            awaited,
-        });
+        let mut values: SmallVec<_> = smallvec![None; self.columns];
+        if !self.timeline.exact.is_empty() {
+            for &(series, amount) in
+                self.timeline.exact.get(&operation.correlation).into_iter().flatten()
+            {
+                values[self.column_of[series]] = Some(Value { amount, quality: Quality::Exact });
+            }
+        }
+        self.held.in_turn.push_back(Measured { operation, values, awaited });
         for sweep in sweeps.into_iter().flatten() {
             self.sweeps[sweep]
                 .advance(operation.time, &mut |number, values| self.held.settle(number, values));

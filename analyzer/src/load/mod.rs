@@ -53,6 +53,7 @@ pub fn timeline(mut reader: Reader) -> anyhow::Result<Timeline> {
         calls,
         allocations,
         samples,
+        exact,
         blocked,
         mut lost,
         last_seen,
@@ -92,6 +93,7 @@ pub fn timeline(mut reader: Reader) -> anyhow::Result<Timeline> {
         allocations,
         markers,
         samples,
+        exact,
         blocked,
         gaps,
         scratch,
@@ -112,6 +114,7 @@ struct Loader<'a> {
     /// One for each of the catalog's series.
     samples: Vec<Spool<Sample>>,
     series_indices: FxHashMap<u32, usize>,
+    exact: FxHashMap<u64, Vec<(usize, f64)>>,
     blocked: Vec<Blocked>,
     lost: BTreeMap<String, u64>,
     last_seen: FxHashMap<u32, i64>,
@@ -141,6 +144,7 @@ impl<'a> Loader<'a> {
             allocations: Spool::new(scratch),
             samples: catalog.series.iter().map(|_| Spool::new(scratch)).collect(),
             series_indices: catalog.series.iter().map(|series| series.id).zip(0..).collect(),
+            exact: FxHashMap::default(),
             blocked: Vec::new(),
             lost: BTreeMap::new(),
             last_seen: FxHashMap::default(),
@@ -320,6 +324,15 @@ impl Visitor for Loader<'_> {
                         self.samples[index].push(Sample { time: timebase.ns(at), raw });
                     }
                 }
+            }
+            Record::Exact(values) => {
+                let known = values
+                    .into_iter()
+                    .filter_map(|(series, value)| Some((*self.series_indices.get(&series)?, value)))
+                    .collect();
+                self.exact.extend(
+                    self.latest_calls[thread as usize].map(|launch| (launch.correlation, known)),
+                );
             }
             Record::Now(_) => {}
         }

@@ -8,7 +8,7 @@ use std::cmp::Reverse;
 use std::path::Path;
 
 use comfy_table::{CellAlignment, Table};
-use gpuprof_format::catalog::{DeviceKind, Scope};
+use gpuprof_format::catalog::DeviceKind;
 use gpuprof_format::record::Direction;
 use itertools::Itertools;
 
@@ -178,10 +178,11 @@ fn kernels(timeline: &Timeline, totals: &Totals) -> String {
         .flatten()
         .map(|&agent| &timeline.catalog.agents.all()[agent as usize]);
     let on_cpu = agents.all(|agent| agent.device.kind == DeviceKind::Cpu);
-    let is_relevant = |name: &str| {
-        timeline.catalog.series.iter().any(|series| {
-            series.counter.name == name && (on_cpu || matches!(series.scope, Scope::Device(_)))
-        })
+    // Of a GPU's everyday counters only energy is shown, to keep the table narrow.
+    let is_relevant = |name: &str| match name.split_once('.') {
+        Some(("cpu", _)) => on_cpu,
+        Some(("gpu", quantity)) => quantity == "energy_j",
+        _ => true,
     };
     let counters = join::counters(timeline)
         .into_iter()
@@ -205,10 +206,13 @@ fn kernels(timeline: &Timeline, totals: &Totals) -> String {
             kernel.counters[index].map_or(UNKNOWN.into(), |value| {
                 let text = match &*counter.unit {
                     "ns" => duration(value.amount as i64),
-                    "bytes" => bytes(value.amount as u64),
+                    "bytes" | "byte" => bytes(value.amount as u64),
+                    unit if unit != "faults" && value.amount < 100.0 => {
+                        format!("{:.3}", value.amount)
+                    }
                     _ => count(value.amount.round() as u64),
                 };
-                if value.quality == Quality::Sampled { text } else { format!("~{text}") }
+                if value.quality <= Quality::Sampled { text } else { format!("~{text}") }
             })
         });
         cells.into_iter().chain(values).collect_vec()
@@ -220,7 +224,7 @@ fn kernels(timeline: &Timeline, totals: &Totals) -> String {
         |kernels: &[KernelStatistics]| count(kernels.iter().map(|kernel| kernel.calls).sum());
     let is_rough = |kernel: &KernelStatistics| {
         counters.iter().any(|&(index, _)| {
-            kernel.counters[index].is_some_and(|value| value.quality != Quality::Sampled)
+            kernel.counters[index].is_some_and(|value| value.quality > Quality::Sampled)
         })
     };
     let notes = [

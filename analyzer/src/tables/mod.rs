@@ -116,6 +116,7 @@ fn kernels(selection: &Selection, sink: &mut Sink) -> Result<()> {
             columns.integer("shared_bytes", |row| kernel(row)?.shared_bytes);
             columns.integer("registers", |row| kernel(row)?.registers);
             origin_columns(columns, timeline, |row| &row.operation);
+            columns.boolean("distorted", |_| Some(timeline.catalog.distorted));
             for (index, counter) in join::counters(timeline).into_iter().enumerate() {
                 columns.float(&counter.name, |row| rounded(row.values[index]));
             }

@@ -114,7 +114,8 @@ pub struct FileHeader {
     pub chunk_limit: AtomicU64,
     reserved: [u64; 89],
 
-    /// Processes that want to be sampled: the pid, and above it the low half of its start time.
+    /// What wants to be sampled: a pid and above it the low half of its start time, or all ones
+    /// and above them a PCI address.
     pub announcements: [AtomicU64; ANNOUNCEMENTS],
 }
 

@@ -14,7 +14,7 @@ use super::chunk::{Extent, MappedHeader};
 use super::claim::{Reserve, write_at};
 use super::create::aside;
 use crate::catalog::Entry;
-use crate::clock::{Clock, ClockPair};
+use crate::clock::{Clock, ClockPair, Ticks};
 use crate::layout::{ANNOUNCEMENTS, CHUNK_BYTES, ChunkHeader, Class, FileHeader};
 use crate::lifeline::Lifeline;
 
@@ -29,13 +29,49 @@ pub struct Trace {
     _lifeline: Option<Lifeline>,
 }
 
-/// A process that asks to be sampled.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Announcement {
-    /// Its pid.
-    pub pid: u32,
-    /// The low half of its start time in `/proc`, which tells it from another with that pid.
-    pub started: u32,
+/// Something that asks to be sampled.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Announcement {
+    /// A traced process.
+    Process {
+        /// Its pid.
+        pid: u32,
+        /// The low half of its start time in `/proc`, which tells it from another with that pid.
+        started: u32,
+    },
+    /// The device at this PCI address, which a process has begun to use.
+    Device(String),
+}
+
+impl Announcement {
+    /// Stands in a pid's place.
+    const DEVICE: u32 = u32::MAX;
+
+    fn pack(&self) -> Option<u64> {
+        let (low, high) = match self {
+            Self::Process { pid, started } => (*pid, *started),
+            Self::Device(bus) => {
+                let mut parts =
+                    bus.split([':', '.']).map(|part| u32::from_str_radix(part, 16).ok());
+                let mut part = || parts.next().flatten();
+                (Self::DEVICE, part()? << 16 | part()? << 8 | part()? << 3 | part()?)
+            }
+        };
+        Some(u64::from(high) << 32 | u64::from(low))
+    }
+
+    fn unpack(word: u64) -> Self {
+        match (word as u32, (word >> 32) as u32) {
+            (Self::DEVICE, bus) => Self::Device(format!(
+                "{:04x}:{:02x}:{:02x}.{:x}",
+                bus >> 16,
+                bus >> 8 & 0xff,
+                bus >> 3 & 0x1f,
+                bus & 7
+            )),
+            (pid, started) => Self::Process { pid, started },
+        }
+    }
 }
 
 impl Trace {
@@ -136,25 +172,29 @@ impl Trace {
         now
     }
 
+    /// The tick of the moment that was this long before `tick`.
+    pub fn tick_before(&self, tick: Ticks, ago: std::time::Duration) -> Ticks {
+        let rate = f64::from_bits(self.header().ns_per_tick.load(Relaxed));
+        tick.saturating_sub((ago.as_nanos() as f64 / rate) as u64)
+    }
+
     /// How many records and catalog entries found no room.
     pub fn lost(&self) -> u64 {
         self.header().lost_records.load(Relaxed) + self.header().lost_entries.load(Relaxed)
     }
 
-    /// Asks the sampler to watch a process.
-    pub fn announce(&self, process: Announcement) {
+    /// Asks the sampler to watch something.
+    pub fn announce(&self, subject: &Announcement) {
         let index = self.header().next_announcement.fetch_add(1, Relaxed) as usize;
         if let Some(slot) = self.header().announcements.get(index % ANNOUNCEMENTS) {
-            slot.store(u64::from(process.started) << 32 | u64::from(process.pid), Relaxed);
+            slot.store(subject.pack().unwrap_or(0), Relaxed);
         }
     }
 
     /// Removes and returns the announcements made so far.
     pub fn take_announcements(&self) -> impl Iterator<Item = Announcement> {
         let filled = self.header().announcements.iter().filter(|slot| slot.load(Relaxed) != 0);
-        filled
-            .map(|slot| slot.swap(0, Relaxed))
-            .map(|word| Announcement { pid: word as u32, started: (word >> 32) as u32 })
+        filled.map(|slot| slot.swap(0, Relaxed)).map(Announcement::unpack)
     }
 
     /// Adds an API to the catalog, unless another process has.

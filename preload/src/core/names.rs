@@ -10,6 +10,11 @@ use super::{Map, empty_map, lock};
 
 static IDS: Mutex<Map<Box<[u8]>, u32>> = empty_map();
 
+/// The name with this id. It is slow, so remember what you learn from it.
+pub fn text_of(id: u32) -> Option<Box<[u8]>> {
+    lock(&IDS).iter().find(|&(_, &known)| known == id).map(|(name, _)| name.clone())
+}
+
 pub fn id_of(process: &Process, name: &[u8]) -> u32 {
     let mut ids = lock(&IDS);
     if let Some(&id) = ids.get(name) {

@@ -170,7 +170,7 @@ impl Process {
             variables: variables.collect(),
         }));
         if let Some(started) = start_time() {
-            self.trace.announce(Announcement { pid, started: started as u32 });
+            self.trace.announce(&Announcement::Process { pid, started: started as u32 });
         }
         watch_exit();
     }

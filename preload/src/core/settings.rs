@@ -1,9 +1,10 @@
 //! What the environment asks of us.
 
+use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
-use gpuprof_format::settings::{self as variables, Capture};
+use gpuprof_format::settings::{self as variables, Capture, Pattern};
 
 use super::errno::Errno;
 
@@ -16,6 +17,15 @@ pub struct Settings {
     pub ring_bytes: Option<u64>,
     pub capture: Option<Capture>,
     pub cupti: Option<PathBuf>,
+    pub exact: Option<Exact>,
+}
+
+/// Which counters to measure exactly, and for which launches.
+pub struct Exact {
+    pub metrics: Vec<String>,
+    pub kernels: Option<Pattern>,
+    /// Counted from 1 among the launches of those kernels.
+    pub launches: RangeInclusive<usize>,
 }
 
 /// None if we are not to trace.
@@ -52,6 +62,13 @@ fn read() -> Option<Settings> {
         overwrite: flag(variables::OVERWRITE),
         ring_bytes: text(variables::RING).and_then(|bytes| bytes.parse().ok()),
         cupti: path(variables::CUPTI),
+        exact: text(variables::PMC).map(|metrics| Exact {
+            metrics: metrics.split(',').map(String::from).collect(),
+            kernels: text(variables::PMC_KERNEL).and_then(|pattern| pattern.parse().ok()),
+            launches: text(variables::PMC_LAUNCHES)
+                .and_then(|range| variables::parse_occurrences(&range).ok())
+                .unwrap_or(1..=usize::MAX),
+        }),
         spool: path(variables::SPOOL),
         capture: text(variables::CAPTURE).and_then(|capture| capture.parse().ok()),
     })

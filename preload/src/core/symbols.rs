@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 use super::errno::Errno;
 use super::thunk::Word;
 
-pub type Dlsym = unsafe extern "C" fn(*mut c_void, *const c_char) -> *mut c_void;
+pub use gpuprof_bindings::profiler::Dlsym;
 
 /// The addresses of a library's functions, by index. Each is set once.
 pub struct FunctionTable<const N: usize>([AtomicUsize; N]);

@@ -3,6 +3,8 @@
 use gpuprof_bindings::cuda::*;
 use gpuprof_format::record::{Direction, Transfer, Work};
 
+use smallvec::SmallVec;
+
 use super::call::CuCall;
 use super::{devices, driver, submit};
 use crate::core::process::Process;
@@ -94,6 +96,7 @@ impl Copy {
         Self { destination, source, bytes }
     }
 
+    #[inline(never)]
     fn transfer(&self, process: &Process) -> Transfer {
         let (source, destination) = (self.source.place(), self.destination.place());
         let direction = Direction::between(
@@ -126,7 +129,18 @@ fn product<const N: usize>(factors: [u64; N]) -> Option<u64> {
 pub unsafe fn several<const N: usize, I: IntoIterator<Item = Copy>>(
     call: &mut CuCall<N>,
     stream: Word,
-    describe: impl FnOnce() -> I,
+    describe: impl Fn() -> I,
+) -> Word {
+    // SAFETY: the caller's promise.
+    unsafe { listed(call, stream, &|| describe().into_iter().collect()) }
+}
+
+/// One copy of this per arity, instead of one per function, keeps the library small.
+#[inline(never)]
+unsafe fn listed<const N: usize>(
+    call: &mut CuCall<N>,
+    stream: Word,
+    describe: &dyn Fn() -> SmallVec<[Copy; 1]>,
 ) -> Word {
     let process = call.thread.process;
     let pieces = |_: &_| {
@@ -176,6 +190,7 @@ pub unsafe fn batch<const N: usize>(
 
 /// # Safety
 /// If the call succeeds, the stream is live.
+#[inline(never)]
 pub unsafe fn fill<const N: usize>(
     call: &mut CuCall<N>,
     stream: Word,

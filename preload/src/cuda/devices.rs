@@ -1,24 +1,37 @@
 //! Describes the process's devices to the catalog.
 
 use std::ffi::CStr;
-use std::sync::OnceLock;
+use std::sync::{Once, OnceLock};
 
 use gpuprof_bindings::cuda::Function::*;
 use gpuprof_format::catalog::{Device, DeviceKind, Entry};
+
+use gpuprof_format::ring::Announcement;
 
 use super::driver;
 use crate::core::process::Process;
 use crate::core::thunk::Word;
 
+struct Defined {
+    id: u32,
+    bus: Option<String>,
+    /// Only the devices that are used get sampled.
+    announced: Once,
+}
+
 /// The catalog's id for the device with this ordinal, or 0. CUDA must have been initialised.
 pub fn id_of(process: &Process, ordinal: u32) -> u32 {
-    static IDS: OnceLock<Vec<u32>> = OnceLock::new();
+    static DEFINED: OnceLock<Vec<Defined>> = OnceLock::new();
     let define_all = || {
         // SAFETY: it stores an integer.
         let count: u32 = unsafe { driver::get(cuDeviceGetCount, |count| [count]) }.unwrap_or(0);
         (0..count).map(|ordinal| define(process, ordinal)).collect()
     };
-    IDS.get_or_init(define_all).get(ordinal as usize).copied().unwrap_or(0)
+    let Some(device) = DEFINED.get_or_init(define_all).get(ordinal as usize) else { return 0 };
+    if let Some(bus) = &device.bus {
+        device.announced.call_once(|| process.trace.announce(&Announcement::Device(bus.clone())));
+    }
+    device.id
 }
 
 /// The ordinal of the device of the thread's context.
@@ -34,7 +47,7 @@ pub fn current_context() -> Word {
     unsafe { driver::get(cuCtxGetCurrent, |context| [context]) }.unwrap_or_default()
 }
 
-fn define(process: &Process, ordinal: u32) -> u32 {
+fn define(process: &Process, ordinal: u32) -> Defined {
     let text = |function| {
         let mut buffer = [0_u8; 256];
         let room = Word(buffer.len());
@@ -60,9 +73,9 @@ fn define(process: &Process, ordinal: u32) -> u32 {
         kind: DeviceKind::Gpu,
         name: text(cuDeviceGetName).unwrap_or_default(),
         vendor: "NVIDIA".into(),
-        bus,
+        bus: bus.clone(),
         node: None,
         memory_bytes,
     }));
-    id
+    Defined { id, bus, announced: Once::new() }
 }

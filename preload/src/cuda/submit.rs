@@ -64,13 +64,23 @@ pub unsafe fn kernel<const N: usize>(
         // SAFETY: the driver checks the handle as it will for the launch.
         None => unsafe { kernels::name_of(call.thread.process, function) },
     };
-    // SAFETY: the caller's promise.
+    let describe = |call: &CuCall<N>| {
+        // SAFETY: the function has just been launched.
+        let description =
+            known.unwrap_or_else(|| unsafe { kernels::describe(call.thread.process, function) });
+        std::iter::once((stream, Work::Kernel(description.launched(grid, block, shared_bytes))))
+    };
+    let measuring = call.thread.process.settings.exact.as_ref().filter(|_| call.captured);
+    // SAFETY: the caller's promise. The driver checks the stream as it will for the launch.
     unsafe {
-        pieces(call, stream, |call| {
-            let description =
-                known.unwrap_or_else(|| kernels::describe(call.thread.process, function));
-            std::iter::once((stream, Work::Kernel(description.launched(grid, block, shared_bytes))))
-        })
+        let measuring = measuring.and_then(|wanted| {
+            cupti::measure(call.thread, wanted, call.kernel, Stream::of(call, stream))
+        });
+        let result = pieces(call, stream, describe);
+        if let Some(measuring) = measuring {
+            measuring.finish(call.thread, result.i32() == CUDA_SUCCESS);
+        }
+        result
     }
 }
 

@@ -8,6 +8,8 @@ use gpuprof_bindings::opencl::Function::{
 use gpuprof_bindings::opencl::*;
 use gpuprof_format::catalog::{Device, DeviceKind, Entry};
 
+use gpuprof_format::ring::Announcement;
+
 use super::driver::Driver;
 use crate::core::process::Process;
 use crate::core::thunk::Word;
@@ -33,6 +35,10 @@ pub unsafe fn id_of(process: &Process, driver: &Driver, mut device: Word) -> u32
         let described = describe(driver, device);
         *lock(&IDS).entry(device).or_insert_with(|| {
             let id = process.trace.new_id();
+            described
+                .bus
+                .iter()
+                .for_each(|bus| process.trace.announce(&Announcement::Device(bus.clone())));
             process.trace.define(&Entry::Device(Device { id, ..described }));
             id
         })

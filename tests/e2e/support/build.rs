@@ -113,6 +113,24 @@ impl Cuda {
         )
     }
 
+    /// The same with the device side of counters, over the real libcupti for their host side.
+    pub fn libcupti_with_counters(self) -> String {
+        let (counters, real) = (
+            source("tests/doubles/libcupti_counters.cpp"),
+            format!("{}/lib/libcupti.so.13", self.toolkit()),
+        );
+        self.double(
+            "counters",
+            "libcupti",
+            "libcupti-counters.so",
+            &[&counters, &self.libcuda(), "-Wl,--no-as-needed", &real, "-lstdc++"],
+        )
+    }
+
+    pub fn libnvml(self) -> String {
+        self.double("nvml", "libnvml", "libnvidia-ml.so.1", &[])
+    }
+
     /// A program that is linked to the double, unless the flags have `-DLOOK_UP`.
     pub fn program(self, name: &str, flags: &[&str]) -> String {
         program(name, &[&[&*self.include(), "-Wl,--as-needed", &self.libcuda()], flags].concat())

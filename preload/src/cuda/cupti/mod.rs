@@ -2,9 +2,13 @@
 
 mod activity;
 mod callbacks;
+mod exact;
 mod guard;
 mod locate;
 
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::{Mutex, OnceLock};
@@ -21,6 +25,7 @@ use crate::core::symbols::Library;
 use crate::core::thread::Thread;
 use crate::core::thunk::{Word, invoke};
 
+pub use exact::{forget_meters, measure};
 pub use guard::{divert, is_guarded};
 
 const ACTIVITY_KINDS: [u32; 4] = [
@@ -120,6 +125,15 @@ impl Cupti {
         Ok(())
     }
 
+    fn path(&self) -> &'static Path {
+        let path = self
+            .functions
+            .first()
+            .and_then(|&address| Library::path_of(address))
+            .unwrap_or_default();
+        OsStr::from_bytes(path.to_bytes()).as_ref()
+    }
+
     fn explain(&self, error: i32) -> String {
         if error == CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED {
             return "another profiler, such as nsys or ncu, is using CUPTI. Run without it".into();
@@ -130,12 +144,7 @@ impl Cupti {
             self.call(cuptiGetResultString, [error.into(), (&mut text).into()])
                 .map_or(&[][..], |()| text.text())
         };
-        let path = self
-            .functions
-            .first()
-            .and_then(|&address| Library::path_of(address))
-            .unwrap_or_default()
-            .to_string_lossy();
+        let path = self.path().display();
         format!(
             "{path} failed with error {error} {}. Give one that suits the driver and the GPU with --cupti PATH",
             text.escape_ascii()

@@ -1,6 +1,10 @@
 //! CUPTI's activity and callback APIs. Its records grow with each release, but the fields here
 //! have kept their places since CUDA 12.0.
 
+mod search;
+
+pub use search::{is_named, search};
+
 functions! {
     cuptiSubscribe/3, cuptiUnsubscribe/1, cuptiEnableCallback/4, cuptiGetCallbackName/3,
     cuptiGetResultString/2, cuptiGetTimestamp/1, cuptiActivityRegisterCallbacks/2,

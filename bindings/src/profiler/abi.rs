@@ -1,0 +1,122 @@
+//! CUPTI's hardware-counter APIs, from CUDA 12.6 on. Each function takes one structure, which
+//! starts with its own size.
+
+functions! {
+    cuptiProfilerInitialize/1, cuptiDeviceGetChipName/1, cuptiProfilerHostInitialize/1,
+    cuptiProfilerHostDeinitialize/1, cuptiProfilerHostGetBaseMetrics/1,
+    cuptiProfilerHostGetSubMetrics/1, cuptiProfilerHostGetMetricProperties/1,
+    cuptiProfilerHostConfigAddMetrics/1, cuptiProfilerHostGetConfigImageSize/1,
+    cuptiProfilerHostGetConfigImage/1, cuptiProfilerHostGetNumOfPasses/1,
+    cuptiProfilerHostEvaluateToGpuValues/1, cuptiPmSamplingEnable/1, cuptiPmSamplingDisable/1,
+    cuptiPmSamplingSetConfig/1, cuptiPmSamplingStart/1, cuptiPmSamplingStop/1,
+    cuptiPmSamplingGetCounterDataSize/1, cuptiPmSamplingCounterDataImageInitialize/1,
+    cuptiPmSamplingDecodeData/1, cuptiPmSamplingGetCounterDataInfo/1,
+    cuptiPmSamplingCounterDataGetSampleInfo/1, cuptiRangeProfilerEnable/1,
+    cuptiRangeProfilerSetConfig/1, cuptiRangeProfilerStart/1, cuptiRangeProfilerStop/1,
+    cuptiRangeProfilerDecodeData/1, cuptiRangeProfilerGetCounterDataSize/1,
+    cuptiRangeProfilerCounterDataImageInitialize/1, cuptiRangeProfilerGetCounterDataInfo/1,
+}
+
+constants! {
+    CUPTI_ERROR_HARDWARE_BUSY: i32 = 26;
+    CUPTI_ERROR_INSUFFICIENT_PRIVILEGES: i32 = 35;
+    CUPTI_ERROR_VIRTUALIZED_DEVICE_INSUFFICIENT_PRIVILEGES: i32 = 40;
+    CUPTI_PROFILER_TYPE_RANGE_PROFILER: u32 = 0;
+    CUPTI_PROFILER_TYPE_PM_SAMPLING: u32 = 1;
+    CUPTI_METRIC_TYPE__COUNT: u32 = 3;
+    CUPTI_PM_SAMPLING_TRIGGER_MODE_GPU_TIME_INTERVAL: u32 = 1;
+    CUPTI_PM_SAMPLING_DECODE_STOP_REASON_COUNTER_DATA_FULL: u32 = 1;
+    CUPTI_AutoRange: u32 = 1;
+    CUPTI_KernelReplay: u32 = 2;
+}
+
+macro_rules! parameters {
+    ($($name:ident { $($field:ident: $type:ty),* $(,)? })*) => {
+        structs! { $($name { structSize: usize, pPriv: usize, $($field: $type),* })* }
+
+        $(impl super::Parameters for $name {
+            fn sized(mut self) -> Self {
+                // Padding after the last field does not count.
+                let ends = [2 * size_of::<usize>(), $(std::mem::offset_of!($name, $field) + size_of::<$type>()),*];
+                self.structSize = ends.into_iter().max().unwrap_or(0);
+                self
+            }
+        })*
+    };
+}
+
+parameters! {
+    CUpti_Profiler_Initialize_Params {}
+    CUpti_Device_GetChipName_Params { deviceIndex: usize, pChipName: usize }
+    CUpti_Profiler_Host_Initialize_Params {
+        profilerType: u32, pChipName: usize, pCounterAvailabilityImage: usize, pHostObject: usize,
+    }
+    CUpti_Profiler_Host_Deinitialize_Params { pHostObject: usize }
+    CUpti_Profiler_Host_GetBaseMetrics_Params {
+        pHostObject: usize, metricType: u32, ppMetricNames: usize, numMetrics: usize,
+    }
+    CUpti_Profiler_Host_GetSubMetrics_Params {
+        pHostObject: usize, metricType: u32, pMetricName: usize, numOfSubmetrics: usize,
+        ppSubMetrics: usize,
+    }
+    CUpti_Profiler_Host_GetMetricProperties_Params {
+        pHostObject: usize, pMetricName: usize, pDescription: usize, pHwUnit: usize,
+        pDimUnit: usize, metricType: u32,
+    }
+    CUpti_Profiler_Host_ConfigAddMetrics_Params { pHostObject: usize, ppMetricNames: usize, numMetrics: usize }
+    CUpti_Profiler_Host_GetConfigImageSize_Params { pHostObject: usize, configImageSize: usize }
+    CUpti_Profiler_Host_GetConfigImage_Params { pHostObject: usize, configImageSize: usize, pConfigImage: usize }
+    CUpti_Profiler_Host_GetNumOfPasses_Params { configImageSize: usize, pConfigImage: usize, numOfPasses: usize }
+    CUpti_Profiler_Host_EvaluateToGpuValues_Params {
+        pHostObject: usize, pCounterDataImage: usize, counterDataImageSize: usize,
+        rangeIndex: usize, ppMetricNames: usize, numMetrics: usize, pMetricValues: usize,
+    }
+    CUpti_PmSampling_Enable_Params { deviceIndex: usize, pPmSamplingObject: usize }
+    CUpti_PmSampling_Disable_Params { pPmSamplingObject: usize }
+    CUpti_PmSampling_Start_Params { pPmSamplingObject: usize }
+    CUpti_PmSampling_Stop_Params { pPmSamplingObject: usize }
+    CUpti_PmSampling_SetConfig_Params {
+        pPmSamplingObject: usize, configSize: usize, pConfig: usize, hardwareBufferSize: usize,
+        samplingInterval: u64, triggerMode: u32,
+    }
+    CUpti_PmSampling_GetCounterDataSize_Params {
+        pPmSamplingObject: usize, pMetricNames: usize, numMetrics: usize, maxSamples: u32,
+        counterDataSize: usize,
+    }
+    CUpti_PmSampling_CounterDataImage_Initialize_Params {
+        pPmSamplingObject: usize, counterDataSize: usize, pCounterData: usize,
+    }
+    CUpti_PmSampling_DecodeData_Params {
+        pPmSamplingObject: usize, pCounterDataImage: usize, counterDataImageSize: usize,
+        decodeStopReason: u32, overflow: u8,
+    }
+    CUpti_PmSampling_GetCounterDataInfo_Params {
+        pCounterDataImage: usize, counterDataImageSize: usize, numTotalSamples: usize,
+        numPopulatedSamples: usize, numCompletedSamples: usize,
+    }
+    CUpti_PmSampling_CounterData_GetSampleInfo_Params {
+        pPmSamplingObject: usize, pCounterDataImage: usize, counterDataImageSize: usize,
+        sampleIndex: usize, startTimestamp: u64, endTimestamp: u64,
+    }
+    CUpti_RangeProfiler_Enable_Params { ctx: usize, pRangeProfilerObject: usize }
+    CUpti_RangeProfiler_Start_Params { pRangeProfilerObject: usize }
+    CUpti_RangeProfiler_Stop_Params {
+        pRangeProfilerObject: usize, passIndex: usize, targetNestingLevel: usize, isAllPassSubmitted: u8,
+    }
+    CUpti_RangeProfiler_SetConfig_Params {
+        pRangeProfilerObject: usize, configSize: usize, pConfig: usize, counterDataImageSize: usize,
+        pCounterDataImage: usize, range: u32, replayMode: u32, maxRangesPerPass: usize,
+        numNestingLevels: u16, minNestingLevel: u16, passIndex: usize, targetNestingLevel: u16,
+    }
+    CUpti_RangeProfiler_DecodeData_Params { pRangeProfilerObject: usize, numOfRangeDropped: usize }
+    CUpti_RangeProfiler_GetCounterDataSize_Params {
+        pRangeProfilerObject: usize, pMetricNames: usize, numMetrics: usize, maxNumOfRanges: usize,
+        maxNumRangeTreeNodes: u32, counterDataSize: usize,
+    }
+    CUpti_RangeProfiler_CounterDataImage_Initialize_Params {
+        pRangeProfilerObject: usize, counterDataSize: usize, pCounterData: usize,
+    }
+    CUpti_RangeProfiler_GetCounterDataInfo_Params {
+        pCounterDataImage: usize, counterDataImageSize: usize, numTotalRanges: usize,
+    }
+}

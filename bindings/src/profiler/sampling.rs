@@ -1,0 +1,146 @@
+//! PM sampling: the GPU samples its own counters at an interval, whichever process is using it.
+
+use std::time::Duration;
+
+use super::metrics::addresses;
+use super::{Plan, Result, abi};
+
+/// Holds seconds of samples at the shortest interval.
+const HARDWARE_BUFFER_BYTES: usize = 256 << 20;
+const SAMPLES_PER_DECODE: u32 = 512;
+
+pub struct PmSampler {
+    plan: Plan,
+    object: usize,
+    data: Vec<u8>,
+}
+
+/// What the metrics came to between two times, which are Unix nanoseconds.
+pub struct Interval {
+    pub start: u64,
+    pub end: u64,
+    pub values: Vec<f64>,
+}
+
+impl PmSampler {
+    /// The plan must take one pass.
+    pub fn start(plan: Plan, ordinal: u32, interval: Duration) -> Result<Self> {
+        let profiler = plan.metrics.profiler().clone();
+        let object = ask!(
+            profiler,
+            cuptiPmSamplingEnable,
+            CUpti_PmSampling_Enable_Params { deviceIndex: ordinal as usize }
+        )?
+        .pPmSamplingObject;
+        let mut sampler = Self { plan, object, data: Vec::new() };
+        ask!(
+            profiler,
+            cuptiPmSamplingSetConfig,
+            CUpti_PmSampling_SetConfig_Params {
+                pPmSamplingObject: object,
+                configSize: sampler.plan.image.len(),
+                pConfig: sampler.plan.image.as_ptr() as usize,
+                hardwareBufferSize: HARDWARE_BUFFER_BYTES,
+                samplingInterval: interval.as_nanos() as u64,
+                triggerMode: abi::CUPTI_PM_SAMPLING_TRIGGER_MODE_GPU_TIME_INTERVAL,
+            }
+        )?;
+        let list = addresses(&sampler.plan.names);
+        let sized = ask!(
+            profiler,
+            cuptiPmSamplingGetCounterDataSize,
+            CUpti_PmSampling_GetCounterDataSize_Params {
+                pPmSamplingObject: object,
+                pMetricNames: list.as_ptr() as usize,
+                numMetrics: list.len(),
+                maxSamples: SAMPLES_PER_DECODE,
+            }
+        )?;
+        sampler.data = vec![0; sized.counterDataSize];
+        ask!(
+            profiler,
+            cuptiPmSamplingStart,
+            CUpti_PmSampling_Start_Params { pPmSamplingObject: object }
+        )?;
+        Ok(sampler)
+    }
+
+    /// The intervals that have ended since the last call.
+    pub fn take(&mut self) -> Result<Vec<Interval>> {
+        let (profiler, object) = (self.plan.metrics.profiler(), self.object);
+        let (data, size) = (self.data.as_mut_ptr() as usize, self.data.len());
+        let mut intervals = Vec::new();
+        loop {
+            ask!(
+                profiler,
+                cuptiPmSamplingCounterDataImageInitialize,
+                CUpti_PmSampling_CounterDataImage_Initialize_Params {
+                    pPmSamplingObject: object,
+                    counterDataSize: size,
+                    pCounterData: data
+                }
+            )?;
+            let decoded = ask!(
+                profiler,
+                cuptiPmSamplingDecodeData,
+                CUpti_PmSampling_DecodeData_Params {
+                    pPmSamplingObject: object,
+                    pCounterDataImage: data,
+                    counterDataImageSize: size
+                }
+            )?;
+            if decoded.overflow != 0 {
+                return Err(
+                    "the GPU's buffer of samples overflowed; give a longer --sample-interval"
+                        .into(),
+                );
+            }
+            let found = ask!(
+                profiler,
+                cuptiPmSamplingGetCounterDataInfo,
+                CUpti_PmSampling_GetCounterDataInfo_Params {
+                    pCounterDataImage: data,
+                    counterDataImageSize: size
+                }
+            )?;
+            for index in 0..found.numCompletedSamples {
+                let times = ask!(
+                    profiler,
+                    cuptiPmSamplingCounterDataGetSampleInfo,
+                    CUpti_PmSampling_CounterData_GetSampleInfo_Params {
+                        pPmSamplingObject: object,
+                        pCounterDataImage: data,
+                        counterDataImageSize: size,
+                        sampleIndex: index,
+                    }
+                )?;
+                intervals.push(Interval {
+                    start: times.startTimestamp,
+                    end: times.endTimestamp,
+                    values: self.plan.evaluate(&self.data, index)?,
+                });
+            }
+            if decoded.decodeStopReason
+                != abi::CUPTI_PM_SAMPLING_DECODE_STOP_REASON_COUNTER_DATA_FULL
+            {
+                return Ok(intervals);
+            }
+        }
+    }
+}
+
+impl Drop for PmSampler {
+    fn drop(&mut self) {
+        let profiler = self.plan.metrics.profiler();
+        let _ = ask!(
+            profiler,
+            cuptiPmSamplingStop,
+            CUpti_PmSampling_Stop_Params { pPmSamplingObject: self.object }
+        );
+        let _ = ask!(
+            profiler,
+            cuptiPmSamplingDisable,
+            CUpti_PmSampling_Disable_Params { pPmSamplingObject: self.object }
+        );
+    }
+}

@@ -1,0 +1,167 @@
+//! NVIDIA's counters: the real CUPTI where it needs no GPU, and doubles for the rest.
+
+use gpuprof_bindings::profiler::{Collection, Metrics, Profiler};
+use itertools::Itertools;
+
+use crate::support::*;
+
+const READ: &str = "dram__bytes_read.sum";
+const HIT_RATE: &str = "lts__t_sector_hit_rate.pct";
+const THROUGHPUT: &str = "sm__throughput.avg.pct_of_peak_sustained_elapsed";
+
+/// Two kernels of 300 ms on the first device, each after a pause, and then one on the second.
+fn trace_long_kernels(scratch: &Scratch, options: &[&str]) -> Finished {
+    scratch
+        .trace(&[options, &[&CUDA_13.program("cuda_scenarios", &[]), "long_kernels", "2"]].concat())
+}
+
+fn with_counters() -> Scratch {
+    let folders = [
+        folder_of(&CUDA_13.libcuda()),
+        folder_of(&CUDA_13.libnvml()),
+        format!("{}/lib", CUDA_13.toolkit()),
+    ];
+    Scratch::new().with(("LD_LIBRARY_PATH", folders.join(":"))).with(("DOUBLE_CUPTI", "none"))
+}
+
+fn trace_with_counters(scratch: &Scratch, options: &[&str]) -> Finished {
+    trace_long_kernels(
+        scratch,
+        &[&["--cupti", &CUDA_13.libcupti_with_counters()], options].concat(),
+    )
+}
+
+#[test]
+fn the_real_cupti_lists_a_gh100_and_counts_passes() {
+    let profiler =
+        Profiler::load(format!("{}/lib/libcupti.so.13", CUDA_13.toolkit()).as_ref()).unwrap();
+    for (collection, names, passes) in [
+        (Collection::PerKernel, [3389, 205, 56], [1, 2, 8]),
+        (Collection::Sampled, [611, 605, 63], [1, 2, 19]),
+    ] {
+        let metrics = || Metrics::of(&profiler, "GH100", collection).unwrap();
+        assert_eq!(metrics().base_names().unwrap().iter().map(Vec::len).collect_vec(), names);
+        assert_eq!(
+            [READ, HIT_RATE, THROUGHPUT].map(|name| metrics().plan(&[name]).unwrap().passes),
+            passes
+        );
+    }
+}
+
+#[test]
+fn each_device_in_use_is_sampled_by_default_and_kernels_get_their_energy() {
+    let scratch = with_counters();
+    trace_with_counters(&scratch, &[]).ok();
+    let kernels = scratch.table("kernels");
+    let levels =
+        "agent,gpu.power_w,gpu.busy_percent,gpu.memory_used_bytes,gpu.clock_mhz,gpu.throttled";
+    kernels.assert_counts(
+        levels,
+        &[("Agent 1,250,75,12345,1980,1", 2), ("Agent 2,100,75,12345,1980,0", 1)],
+    );
+    assert!(!kernels.header.contains(&"gpu.temperature_c".into()));
+    for kernel in &kernels.rows {
+        assert!(
+            (kernel.float("gpu.energy_j") / (0.3 * kernel.float("gpu.power_w")) - 1.0).abs() < 0.15,
+            "{kernel:?}"
+        );
+    }
+    let summary = scratch.summary();
+    assert!(summary.contains("gpu.energy_j") && !summary.contains("Warnings"), "{summary}");
+
+    scratch.trace(&["--no-cupti", &CUDA_13.program("cuda_scenarios", &[]), "launches", "1"]).ok();
+    assert_eq!(
+        scratch
+            .table("samples")
+            .only("counter", "gpu.power_w")
+            .counts("agent,unit")
+            .into_keys()
+            .collect_vec(),
+        ["Agent 1,W"]
+    );
+}
+
+#[test]
+fn a_counter_that_was_named_and_cannot_be_had_is_explained_and_tracing_goes_on() {
+    let scratch = with_counters();
+    trace_with_counters(&scratch, &["--counters", "gpu.temperature_c"]).ok();
+    assert_mentions(
+        &scratch.summary(),
+        &["0000:3a:00.0 is not sampled", "does not have gpu.temperature_c"],
+    );
+    let scratch = scratch.with(("DOUBLE_CUPTI", "restricted"));
+    trace_with_counters(&scratch, &["--pmc", READ]).ok();
+    assert_mentions(&scratch.summary(), &["--pmc has stopped counting", "CAP_SYS_ADMIN"]);
+    scratch.table("kernels").assert_counts("status,distorted", &[("ok,false", 3)]);
+    trace_with_counters(&scratch, &["--counters", READ])
+        .refused(&["cannot sample", "CAP_SYS_ADMIN"]);
+}
+
+#[test]
+fn sampled_hardware_counters_are_shared_out_to_kernels() {
+    let scratch = with_counters();
+    let gauge = "sm__cycles_active.avg";
+    trace_with_counters(
+        &scratch,
+        &["--counters", &format!("{READ},{gauge}"), "--sample-interval", "100us"],
+    )
+    .ok();
+    let kernels = scratch.table("kernels");
+    kernels.assert_counts(&format!("{gauge},counter_quality"), &[("100000,sampled", 3)]);
+    assert!(
+        kernels
+            .rows
+            .iter()
+            .all(|row| (row.float(READ) / row.float("duration_ns") - 1.0).abs() < 0.01),
+        "{:?}",
+        kernels.rows
+    );
+}
+
+#[test]
+fn exact_counters_go_to_the_chosen_launches_and_mark_durations_as_distorted() {
+    let scratch = with_counters();
+    let (metrics, cupti) = (format!("{READ},{THROUGHPUT}"), CUDA_13.libcupti_with_counters());
+    let options = [
+        "--cupti",
+        &cupti,
+        "--counters",
+        "none",
+        "--pmc",
+        &metrics,
+        "--pmc-kernel",
+        "^plain$|scale<",
+        "--pmc-launches",
+        "2-3",
+    ];
+    scratch.assert_manifest(
+        &scratch.trace(&[&options[..], &[&CUDA_13.program("cuda_work", &[])]].concat()).ok().stdout,
+    );
+    let kernels = scratch.table("kernels");
+    assert_eq!(
+        kernels.only("counter_quality", "exact").project(&format!("grid_x,{metrics}")),
+        ["5,10,11", "6,20,21"]
+    );
+    kernels.assert_counts("distorted", &[("true", 14)]);
+    assert_mentions(&scratch.summary(), &["Durations are distorted by --pmc"]);
+}
+
+#[test]
+fn wrong_names_and_sets_of_several_passes_are_refused_before_the_program_starts() {
+    let scratch = with_counters();
+    trace_with_counters(&scratch, &["--counters", "gpu.powr_w"])
+        .refused(&["no counter gpu.powr_w", "nearest are gpu.power_w"]);
+    trace_with_counters(&scratch, &["--counters", "dram__bytes_red.sum"])
+        .refused(&["nearest are dram__bytes_read.sum"]);
+    trace_with_counters(&scratch, &["--pmc", "dram__bytes_read"]).refused(&[READ]);
+    trace_with_counters(&scratch, &["--pmc", READ, "--counters", READ]).refused(&["two runs"]);
+    let refusal = trace_with_counters(
+        &scratch,
+        &["--counters", &[READ, HIT_RATE, "dram__bytes_write.sum"].join(",")],
+    );
+    refusal.refused(&[
+        "passes",
+        &format!("--counters {READ},dram__bytes_write.sum; --pmc {HIT_RATE}"),
+    ]);
+    assert!(!scratch.path("out.bin").exists());
+}
