@@ -90,7 +90,7 @@ fn run(arguments: &Arguments, library: &[u8]) -> Result<ExitCode> {
     let ending =
         supervise::until_exit(pid, &signals, witness, || copier.iter().for_each(Copier::hurry))?;
     trace.define(&Entry::Ended { pid, at: trace.clock().now(), how: ending });
-    sampler.finish();
+    sampler.finish(&trace);
     supervise::reap(pid);
     report(arguments, trace.lost(), if copier.is_some() { Some(path) } else { trace.location() });
     drop(trace);

@@ -4,7 +4,7 @@ use std::collections::{HashSet, VecDeque};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
-use std::thread::JoinHandle;
+
 use std::time::{Duration, Instant};
 
 use gpuprof_counters::{Chosen, ProcessSource, Source, Stop};
@@ -18,8 +18,12 @@ use crate::arguments::Arguments;
 /// The sampling thread. Whatever becomes of it, the program runs on.
 pub struct Sampler {
     stop: Sender<()>,
-    thread: Option<JoinHandle<()>>,
+    /// Closes when the thread has let go of the trace.
+    ended: Receiver<()>,
 }
+
+/// How long the last sample may take. The driver of a GPU that has hung may never answer.
+const PATIENCE: Duration = Duration::from_secs(3);
 
 impl Sampler {
     pub fn start(
@@ -28,7 +32,7 @@ impl Sampler {
         mut chosen: Chosen,
         program: u32,
     ) -> Self {
-        let (stop, stopped) = channel();
+        let ((stop, stopped), (running, ended)) = (channel(), channel());
         let now = Instant::now();
         let opens = now.checked_add(arguments.delay.unwrap_or_default());
         let closes =
@@ -52,17 +56,23 @@ impl Sampler {
             sampling.watch_process(program, None);
             started.into_iter().for_each(|source| sampling.watch(source, None));
             sampling.run(&stopped, pauses);
+            drop((sampling, running));
         });
-        let thread = thread
-            .inspect_err(|error| crate::say(format_args!("cannot sample counters: {error}")))
-            .ok();
-        Self { stop, thread }
+        if let Err(error) = thread {
+            crate::say(format_args!("cannot sample counters: {error}"));
+        }
+        Self { stop, ended }
     }
 
     /// Takes a last sample.
-    pub fn finish(self) {
+    pub fn finish(self, trace: &Trace) {
         drop(self.stop);
-        self.thread.map(JoinHandle::join);
+        if self.ended.recv_timeout(PATIENCE) == Err(RecvTimeoutError::Timeout) {
+            trace.define(&Entry::Notice(
+                "A GPU's driver stopped answering, so the last samples are missing; see dmesg."
+                    .into(),
+            ));
+        }
     }
 }
 

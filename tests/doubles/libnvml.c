@@ -2,14 +2,19 @@
 // The first draws 250 W and the second 100 W. Neither has a thermometer or GPM.
 #include <nvml.h>
 #include <stdint.h>
+#include <stdlib.h>
 #include <strings.h>
 #include <time.h>
+#include <unistd.h>
 
 #define OK NVML_SUCCESS
 
 static unsigned watts(nvmlDevice_t device) { return (uintptr_t)device; }
 
-nvmlReturn_t nvmlInit(void) { return OK; }
+nvmlReturn_t nvmlInit(void) {
+  while (getenv("DOUBLE_NVML_HANGS")) pause();
+  return OK;
+}
 nvmlReturn_t nvmlDeviceGetHandleByPciBusId(const char *bus, nvmlDevice_t *device) {
   *device = (nvmlDevice_t)(uintptr_t)(!strcasecmp(bus, "0000:3a:00.0") ? 250 : !strcasecmp(bus, "0000:b1:00.0") ? 100 : 0);
   return *device ? OK : NVML_ERROR_NOT_FOUND;

@@ -82,6 +82,14 @@ fn each_device_in_use_is_sampled_by_default_and_kernels_get_their_energy() {
 }
 
 #[test]
+fn a_driver_that_never_answers_holds_up_neither_the_program_nor_the_launcher() {
+    let scratch = with_counters().with(("DOUBLE_NVML_HANGS", "1"));
+    trace_with_counters(&scratch, &[]).ok();
+    scratch.table("kernels").assert_counts("status", &[("ok", 3)]);
+    assert_mentions(&scratch.summary(), &["exited with status 0", "stopped answering"]);
+}
+
+#[test]
 fn a_counter_that_was_named_and_cannot_be_had_is_explained_and_tracing_goes_on() {
     let scratch = with_counters();
     trace_with_counters(&scratch, &["--counters", "gpu.temperature_c"]).ok();

@@ -23,6 +23,23 @@ fn unpacked(fixture: &str) -> Scratch {
     scratch
 }
 
+#[test]
+fn a_pytorch_trace_from_an_h100_has_the_kernels_that_torch_profiler_saw() {
+    let scratch = unpacked("h100/torch-graphs");
+    let theirs =
+        std::fs::read_to_string(source("tests/fixtures/h100/torch-graphs.torch-profiler.json"))
+            .unwrap();
+    let theirs: serde_json::Value = serde_json::from_str(&theirs).unwrap();
+    let kernels = scratch.table("kernels");
+    assert_eq!(serde_json::json!(kernels.counts("name")), theirs["counts"]);
+    let total: f64 = kernels.rows.iter().map(|row| row.float("duration_ns")).sum();
+    assert!((total / theirs["ns"].as_f64().unwrap() - 1.0).abs() < 0.02);
+    assert!(
+        kernels.rows.iter().all(|row| row.text("marker").starts_with("step ")
+            && row.int("launch_ns") < row.int("start_ns"))
+    );
+}
+
 /// The expected tables were written by the release that wrote the trace. Later ones may add columns.
 #[test]
 fn a_trace_of_format_version_1_opens_whole() {

@@ -302,7 +302,7 @@ fn long_work_shows_progress_on_a_terminal_only() {
 #[test]
 fn a_trace_without_gpu_work_says_so() {
     let scratch = Scratch::new();
-    scratch.trace(&["true"]).ok();
+    scratch.trace(&["sleep", "0.2"]).ok();
     assert_mentions(
         &scratch.summary(),
         &["No GPU work", "Likely causes", "never used CUDA or OpenCL"],
