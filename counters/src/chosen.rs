@@ -35,7 +35,7 @@ pub struct Chosen {
 }
 
 impl Chosen {
-    /// Fails if a name is wrong or cannot be measured, so that no run is wasted.
+    /// Fails if a name is wrong or the hardware will not sample it, so that no run is wasted.
     pub fn open(request: &Request) -> Result<Self, String> {
         let default = ["default".to_owned()];
         // NVIDIA's names part their unit from their quantity like this.

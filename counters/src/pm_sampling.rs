@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
-use gpuprof_bindings::profiler::{Collection, CudaDevice, Interval, PmSampler};
+use gpuprof_bindings::profiler::{Collection, CudaDevice, Interval, PmSampler, SAMPLES_LOST};
 use gpuprof_format::catalog::{Counter, CounterKind, Scope};
 
 use crate::nvidia::Nvidia;
@@ -20,7 +20,7 @@ pub struct PmSource {
     totals: Vec<f64>,
     fetched: Instant,
     /// When the latest interval ended.
-    reached: u64,
+    reached: Option<u64>,
 }
 
 impl PmSource {
@@ -30,6 +30,8 @@ impl PmSource {
         metrics: &[String],
         interval: Duration,
     ) -> Result<Self, String> {
+        // The hardware's counters are narrow, and the last interval has to be waited for.
+        let interval = interval.min(FETCH_EVERY);
         let plan = nvidia.plan(device, Collection::Sampled, metrics)?;
         let counters = metrics
             .iter()
@@ -44,7 +46,7 @@ impl PmSource {
             interval,
             totals: vec![0.0; metrics.len()],
             fetched: Instant::now(),
-            reached: 0,
+            reached: None,
         })
     }
 
@@ -53,7 +55,7 @@ impl PmSource {
         &mut self,
         Interval { start, end, values }: Interval,
         now: Duration,
-    ) -> Vec<Reading> {
+    ) -> Result<Vec<Reading>, Stop> {
         let reading = |time: u64, cumulative: bool, amounts: &[f64]| Reading {
             age: now.saturating_sub(Duration::from_nanos(time)),
             values: std::iter::zip(&self.counters, amounts)
@@ -63,14 +65,17 @@ impl PmSource {
                 })
                 .collect(),
         };
-        let opening = (start > self.reached).then(|| reading(start, true, &self.totals));
+        let Some(reached) = self.reached.replace(end) else {
+            // NVIDIA advises against the first interval's values.
+            return Ok(vec![reading(end, true, &self.totals)]);
+        };
+        // Across a gap, totals would claim that nothing had happened.
+        if Duration::from_nanos(start.saturating_sub(reached)) > self.interval / 2 {
+            return Err(Stop::Failed(SAMPLES_LOST.into()));
+        }
         std::iter::zip(&mut self.totals, &values)
             .for_each(|(total, value)| *total += value.max(0.0));
-        self.reached = end;
-        opening
-            .into_iter()
-            .chain([reading(start.midpoint(end), false, &values), reading(end, true, &self.totals)])
-            .collect()
+        Ok(vec![reading(start.midpoint(end), false, &values), reading(end, true, &self.totals)])
     }
 }
 
@@ -86,17 +91,19 @@ impl Source for PmSource {
     fn read(&mut self, last: bool) -> Result<Vec<Reading>, Stop> {
         if last {
             // So that the interval which holds the program's last kernel has ended.
-            std::thread::sleep(self.interval.min(FETCH_EVERY));
+            std::thread::sleep(self.interval);
         } else if self.fetched.elapsed() < FETCH_EVERY {
             return Ok(Vec::new());
         }
         self.fetched = Instant::now();
         let intervals = self.sampler.take().map_err(Stop::Failed)?;
         let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
-        Ok(intervals
-            .into_iter()
-            .filter(|interval| interval.start != 0)
-            .flat_map(|interval| self.readings(interval, now))
-            .collect())
+        let mut readings = Vec::new();
+        for interval in intervals {
+            if interval.start != 0 && interval.end > interval.start.max(self.reached.unwrap_or(0)) {
+                readings.extend(self.readings(interval, now)?);
+            }
+        }
+        Ok(readings)
     }
 }

@@ -2,7 +2,8 @@
 // linked to, does the host side for a GH100.
 //
 // Sampled metrics gain 1 per nanosecond. An exact one is ten times the number of the measurement,
-// plus its own place in the list. DOUBLE_CUPTI=restricted refuses as a driver does its other users.
+// plus its own place in the list. DOUBLE_CUPTI=restricted refuses as a driver does its other users,
+// and DOUBLE_CUPTI=gaps loses the last sample of each decode.
 #include <cstdlib>
 #include <cstring>
 #include <cupti_activity.h>
@@ -24,6 +25,7 @@ struct Data {
 static Data *measured;
 static uint64_t measurements;
 static size_t max_samples;
+static bool is_enabled;
 
 #define DEFINE(function, Parameters, body)                                                         \
   CUptiResult function(Parameters *p) {                                                            \
@@ -31,9 +33,9 @@ static size_t max_samples;
     body;                                                                                          \
     return CUPTI_SUCCESS;                                                                          \
   }
-#define REFUSE_IF_RESTRICTED                                                                       \
-  if (const char *fault = getenv("DOUBLE_CUPTI"); fault && strcmp(fault, "restricted") == 0)       \
-  return CUPTI_ERROR_INSUFFICIENT_PRIVILEGES
+#define REFUSE_IF_RESTRICTED if (is_fault("restricted")) return CUPTI_ERROR_INSUFFICIENT_PRIVILEGES
+
+static bool is_fault(const char *name) { return getenv("DOUBLE_CUPTI") && strcmp(getenv("DOUBLE_CUPTI"), name) == 0; }
 
 static void decode(CUpti_PmSampling_DecodeData_Params *p) {
   Data *data = (Data *)p->pCounterDataImage;
@@ -43,7 +45,9 @@ static void decode(CUpti_PmSampling_DecodeData_Params *p) {
   size_t ready = (now - sampler->reached) / sampler->interval;
   bool is_full = ready > data->room;
   *data = {true, data->room, is_full ? data->room : ready, sampler->reached, sampler->interval};
-  sampler->reached += data->count * sampler->interval;
+  // What does not fit is dropped.
+  sampler->reached += ready * sampler->interval;
+  if (is_fault("gaps") && data->count > 1) data->count--;
   p->decodeStopReason = is_full ? CUPTI_PM_SAMPLING_DECODE_STOP_REASON_COUNTER_DATA_FULL : CUPTI_PM_SAMPLING_DECODE_STOP_REASON_END_OF_RECORDS;
 }
 
@@ -73,7 +77,8 @@ DEFINE(cuptiPmSamplingDecodeData, CUpti_PmSampling_DecodeData_Params, decode(p))
 DEFINE(cuptiPmSamplingGetCounterDataInfo, CUpti_PmSampling_GetCounterDataInfo_Params, p->numCompletedSamples = ((Data *)p->pCounterDataImage)->count)
 DEFINE(cuptiPmSamplingCounterDataGetSampleInfo, CUpti_PmSampling_CounterData_GetSampleInfo_Params, time_sample(p))
 
-DEFINE(cuptiRangeProfilerEnable, CUpti_RangeProfiler_Enable_Params, REFUSE_IF_RESTRICTED)
+DEFINE(cuptiRangeProfilerEnable, CUpti_RangeProfiler_Enable_Params, REFUSE_IF_RESTRICTED; if (is_enabled) return CUPTI_ERROR_HARDWARE_BUSY; is_enabled = true)
+DEFINE(cuptiRangeProfilerDisable, CUpti_RangeProfiler_Disable_Params, is_enabled = false)
 DEFINE(cuptiRangeProfilerGetCounterDataSize, CUpti_RangeProfiler_GetCounterDataSize_Params, p->counterDataSize = sizeof(Data))
 DEFINE(cuptiRangeProfilerCounterDataImageInitialize, CUpti_RangeProfiler_CounterDataImage_Initialize_Params, *(Data *)p->pCounterData = {})
 DEFINE(cuptiRangeProfilerSetConfig, CUpti_RangeProfiler_SetConfig_Params, measured = (Data *)p->pCounterDataImage)

@@ -127,6 +127,17 @@ fn sampled_hardware_counters_are_shared_out_to_kernels() {
 }
 
 #[test]
+fn a_gap_in_hardware_samples_is_reported_and_no_kernel_gets_a_value_from_it() {
+    let scratch = with_counters().with(("DOUBLE_CUPTI", "gaps"));
+    trace_with_counters(&scratch, &["--counters", READ]).ok();
+    assert_mentions(
+        &scratch.summary(),
+        &["Sampling of some counters has stopped", "--sample-interval"],
+    );
+    assert_eq!(scratch.table("kernels").rows.last().unwrap().text(READ), "");
+}
+
+#[test]
 fn exact_counters_go_to_the_chosen_launches_and_mark_durations_as_distorted() {
     let scratch = with_counters();
     let (metrics, cupti) = (format!("{READ},{THROUGHPUT}"), CUDA_13.libcupti_with_counters());

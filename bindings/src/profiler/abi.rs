@@ -15,9 +15,11 @@ functions! {
     cuptiRangeProfilerSetConfig/1, cuptiRangeProfilerStart/1, cuptiRangeProfilerStop/1,
     cuptiRangeProfilerDecodeData/1, cuptiRangeProfilerGetCounterDataSize/1,
     cuptiRangeProfilerCounterDataImageInitialize/1, cuptiRangeProfilerGetCounterDataInfo/1,
+    cuptiRangeProfilerDisable/1,
 }
 
 constants! {
+    CUPTI_ERROR_OUT_OF_MEMORY: i32 = 8;
     CUPTI_ERROR_HARDWARE_BUSY: i32 = 26;
     CUPTI_ERROR_INSUFFICIENT_PRIVILEGES: i32 = 35;
     CUPTI_ERROR_VIRTUALIZED_DEVICE_INSUFFICIENT_PRIVILEGES: i32 = 40;
@@ -99,6 +101,7 @@ parameters! {
         sampleIndex: usize, startTimestamp: u64, endTimestamp: u64,
     }
     CUpti_RangeProfiler_Enable_Params { ctx: usize, pRangeProfilerObject: usize }
+    CUpti_RangeProfiler_Disable_Params { pRangeProfilerObject: usize }
     CUpti_RangeProfiler_Start_Params { pRangeProfilerObject: usize }
     CUpti_RangeProfiler_Stop_Params {
         pRangeProfilerObject: usize, passIndex: usize, targetNestingLevel: usize, isAllPassSubmitted: u8,

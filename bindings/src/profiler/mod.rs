@@ -26,7 +26,7 @@ use std::sync::Arc;
 pub use driver::{CudaDevice, CudaDriver};
 pub use metrics::{Collection, Metrics, Plan};
 pub use ranges::KernelMeter;
-pub use sampling::{Interval, PmSampler};
+pub use sampling::{Interval, PmSampler, SAMPLES_LOST};
 
 pub type Dlsym = unsafe extern "C" fn(*mut c_void, *const c_char) -> *mut c_void;
 /// Its error says what went wrong and, where that is known, what to do.
@@ -83,6 +83,7 @@ impl Profiler {
                 "the driver keeps hardware counters for administrators; run with CAP_SYS_ADMIN, or load it with NVreg_RestrictProfilingToAdminUsers=0".into(),
             ),
             abi::CUPTI_ERROR_HARDWARE_BUSY => Err("another profiler, such as DCGM or ncu, has the GPU's counters; pause it".into()),
+            abi::CUPTI_ERROR_OUT_OF_MEMORY if matches!(function, abi::Function::cuptiPmSamplingDecodeData) => Err(SAMPLES_LOST.into()),
             error => Err(format!("{} failed with CUPTI error {error}", function.signature().name)),
         }
     }

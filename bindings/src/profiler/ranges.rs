@@ -1,19 +1,23 @@
 //! The range profiler: exact counts for one kernel, which it runs once for each pass.
 
+use std::sync::Arc;
+
 use super::metrics::addresses;
 use super::{Plan, Result, abi};
 
-/// It lasts as long as its context.
+/// One measurement. It holds the GPU's counters no longer than that, since others may want them.
 pub struct KernelMeter {
-    plan: Plan,
+    plan: Arc<Plan>,
     object: usize,
     data: Vec<u8>,
 }
 
 impl KernelMeter {
+    /// Measures the next kernel that is launched in the context.
+    ///
     /// # Safety
-    /// `context` is the thread's current context, and is so whenever this is used.
-    pub unsafe fn new(plan: Plan, context: usize) -> Result<Self> {
+    /// `context` is the thread's current context, and stays so while this lasts.
+    pub unsafe fn start(plan: &Arc<Plan>, context: usize) -> Result<Self> {
         let (profiler, list) = (plan.metrics.profiler(), addresses(&plan.names));
         let object = ask!(
             profiler,
@@ -21,6 +25,7 @@ impl KernelMeter {
             CUpti_RangeProfiler_Enable_Params { ctx: context }
         )?
         .pRangeProfilerObject;
+        let mut meter = Self { plan: plan.clone(), object, data: Vec::new() };
         let sized = ask!(
             profiler,
             cuptiRangeProfilerGetCounterDataSize,
@@ -32,17 +37,8 @@ impl KernelMeter {
                 maxNumRangeTreeNodes: 1,
             }
         )?;
-        Ok(Self { plan, object, data: vec![0; sized.counterDataSize] })
-    }
-
-    pub fn plan(&self) -> &Plan {
-        &self.plan
-    }
-
-    /// Measures the next kernel that is launched in the context.
-    pub fn start(&mut self) -> Result<()> {
-        let (profiler, object) = (self.plan.metrics.profiler(), self.object);
-        let (data, size) = (self.data.as_mut_ptr() as usize, self.data.len());
+        meter.data = vec![0; sized.counterDataSize];
+        let (data, size) = (meter.data.as_mut_ptr() as usize, meter.data.len());
         ask!(
             profiler,
             cuptiRangeProfilerCounterDataImageInitialize,
@@ -57,8 +53,8 @@ impl KernelMeter {
             cuptiRangeProfilerSetConfig,
             CUpti_RangeProfiler_SetConfig_Params {
                 pRangeProfilerObject: object,
-                configSize: self.plan.image.len(),
-                pConfig: self.plan.image.as_ptr() as usize,
+                configSize: plan.image.len(),
+                pConfig: plan.image.as_ptr() as usize,
                 counterDataImageSize: size,
                 pCounterDataImage: data,
                 range: abi::CUPTI_AutoRange,
@@ -73,12 +69,12 @@ impl KernelMeter {
             profiler,
             cuptiRangeProfilerStart,
             CUpti_RangeProfiler_Start_Params { pRangeProfilerObject: object }
-        )
-        .map(drop)
+        )?;
+        Ok(meter)
     }
 
     /// The metrics' values, if a kernel was launched.
-    pub fn stop(&mut self) -> Result<Option<Vec<f64>>> {
+    pub fn stop(self) -> Result<Option<Vec<f64>>> {
         let (profiler, object) = (self.plan.metrics.profiler(), self.object);
         ask!(
             profiler,
@@ -99,5 +95,15 @@ impl KernelMeter {
             }
         )?;
         (found.numTotalRanges > 0).then(|| self.plan.evaluate(&self.data, 0)).transpose()
+    }
+}
+
+impl Drop for KernelMeter {
+    fn drop(&mut self) {
+        let _ = ask!(
+            self.plan.metrics.profiler(),
+            cuptiRangeProfilerDisable,
+            CUpti_RangeProfiler_Disable_Params { pRangeProfilerObject: self.object }
+        );
     }
 }

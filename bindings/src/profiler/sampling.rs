@@ -7,7 +7,12 @@ use super::{Plan, Result, abi};
 
 /// Holds seconds of samples at the shortest interval.
 const HARDWARE_BUFFER_BYTES: usize = 256 << 20;
-const SAMPLES_PER_DECODE: u32 = 512;
+/// One decode must hold all that has gathered since the last, or CUPTI may drop the rest.
+const TIME_PER_DECODE: Duration = Duration::from_millis(400);
+const MIN_SAMPLES_PER_DECODE: u32 = 512;
+
+pub const SAMPLES_LOST: &str =
+    "the GPU took samples faster than they could be read; give a longer --sample-interval";
 
 pub struct PmSampler {
     plan: Plan,
@@ -53,7 +58,8 @@ impl PmSampler {
                 pPmSamplingObject: object,
                 pMetricNames: list.as_ptr() as usize,
                 numMetrics: list.len(),
-                maxSamples: SAMPLES_PER_DECODE,
+                maxSamples: MIN_SAMPLES_PER_DECODE
+                    .max(TIME_PER_DECODE.div_duration_f64(interval) as u32),
             }
         )?;
         sampler.data = vec![0; sized.counterDataSize];
@@ -90,10 +96,7 @@ impl PmSampler {
                 }
             )?;
             if decoded.overflow != 0 {
-                return Err(
-                    "the GPU's buffer of samples overflowed; give a longer --sample-interval"
-                        .into(),
-                );
+                return Err(SAMPLES_LOST.into());
             }
             let found = ask!(
                 profiler,

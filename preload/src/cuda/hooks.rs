@@ -8,7 +8,7 @@ use super::copies::End::{Array, At};
 use super::copies::{self, Copy};
 use super::install::{DIVERTED, EXPORTED};
 use super::streams::Stream;
-use super::{cupti, devices, graphs, install, kernels, memory, streams, submit};
+use super::{devices, graphs, install, kernels, memory, streams, submit};
 use crate::core::thunk::{Hook, Thunk, Word};
 
 /// Each entry is `functions => |call, arguments| body`. It exports each function, and gives it a
@@ -234,7 +234,7 @@ hooks! {
 /// Forgets all that belonged to the contexts for whose device and handle `is_gone` holds.
 fn contexts_gone(call: &CuCall<1>, is_gone: impl Fn(u32, Word) -> bool) {
     memory::free_where(call, &is_gone);
-    cupti::forget_meters(&is_gone);
+
     streams::forget_where(is_gone);
     kernels::forget_all();
 }

@@ -2,10 +2,10 @@
 
 use std::collections::hash_map::Entry::{Occupied, Vacant};
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{LazyLock, Mutex, MutexGuard};
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard};
 
 use gpuprof_bindings::cxx::Demangler;
-use gpuprof_bindings::profiler::{Collection, KernelMeter, Metrics, Profiler, Result};
+use gpuprof_bindings::profiler::{Collection, KernelMeter, Metrics, Plan, Profiler, Result};
 use gpuprof_format::catalog::{Counter, Entry, Scope, Series};
 use gpuprof_format::record::Record;
 
@@ -13,15 +13,18 @@ use super::{Cupti, RUNNING};
 use crate::core::process::Process;
 use crate::core::settings::Exact;
 use crate::core::thread::Thread;
-use crate::core::thunk::Word;
+
 use crate::core::{Map, lock, names, symbols};
 use crate::cuda::devices;
 use crate::cuda::streams::Stream;
 
+/// These libraries' kernels wait for their peers, so a replayed one would never end.
+const COMMUNICATION: [&str; 2] = ["nccl", "nvshmem"];
+
 #[derive(Default)]
 struct Meters {
-    /// By context, each with its device.
-    meters: Map<Word, (KernelMeter, u32)>,
+    /// By the device's ordinal.
+    plans: Map<u32, Arc<Plan>>,
     /// The ids of the metrics' series, once they are in the catalog.
     series: Vec<u32>,
     /// By id of name.
@@ -34,9 +37,9 @@ static METERS: LazyLock<Mutex<Meters>> = LazyLock::new(Mutex::default);
 
 /// A measurement in progress. Other threads' launches wait for it, or they would be counted too.
 pub struct Measuring {
-    meters: MutexGuard<'static, Meters>,
     /// None if this launch is not wanted.
-    context: Option<Word>,
+    meter: Option<KernelMeter>,
+    meters: MutexGuard<'static, Meters>,
 }
 
 /// Call it just before the launch of the kernel with this id of name.
@@ -54,22 +57,18 @@ pub unsafe fn measure(
     let cupti =
         Cupti::ours().filter(|_| RUNNING.load(Relaxed) && !unsafe { stream.is_capturing() })?;
     let mut meters = lock(&METERS);
-    let mut context = meters.take_turn(wanted, name).then(devices::current_context);
-    if let Some(Err(cause)) =
-        context.map(|context| meters.start(thread.process, cupti, wanted, context))
-    {
-        meters.fail(thread.process, &cause);
-        context = None;
-    }
-    Some(Measuring { meters, context })
+    let started =
+        meters.take_turn(wanted, name).then(|| meters.start(thread.process, cupti, wanted));
+    let meter =
+        started.and_then(|meter| meter.map_err(|cause| meters.fail(thread.process, &cause)).ok());
+    Some(Measuring { meter, meters })
 }
 
 impl Measuring {
     /// Call it just after the launch has been recorded.
     #[inline(never)]
     pub fn finish(mut self, thread: &Thread, launched: bool) -> Option<()> {
-        let (meter, _) = self.meters.meters.get_mut(&self.context?)?;
-        match meter.stop() {
+        match self.meter.take()?.stop() {
             Ok(Some(values)) => thread
                 .record(&Record::Exact(self.meters.series.iter().copied().zip(values).collect())),
             Ok(None) => {
@@ -85,44 +84,37 @@ impl Meters {
     /// Counts the launch, and returns whether it is to be measured.
     fn take_turn(&mut self, wanted: &Exact, name: u32) -> bool {
         let matches = || {
-            let Some(pattern) = &wanted.kernels else { return true };
             let given = names::text_of(name).unwrap_or_default();
             let readable = Demangler::load()
                 .filter(|_| given.starts_with(b"_Z"))
                 .and_then(|demangler| demangler.demangle(&given));
-            pattern.is_match(&String::from_utf8_lossy(readable.as_deref().unwrap_or(&given)))
+            let text = String::from_utf8_lossy(readable.as_deref().unwrap_or(&given));
+            !COMMUNICATION.iter().any(|library| text.contains(library))
+                && wanted.kernels.as_ref().is_none_or(|pattern| pattern.is_match(&text))
         };
         let is_wanted = *self.is_wanted.entry(name).or_insert_with(matches);
         self.launches += usize::from(is_wanted);
         is_wanted && !self.failed && wanted.launches.contains(&self.launches)
     }
 
-    fn start(
-        &mut self,
-        process: &Process,
-        cupti: &Cupti,
-        wanted: &Exact,
-        context: Word,
-    ) -> Result<()> {
-        let (meter, _) = match self.meters.entry(context) {
+    fn start(&mut self, process: &Process, cupti: &Cupti, wanted: &Exact) -> Result<KernelMeter> {
+        let ordinal = devices::current_ordinal().ok_or("the thread has no context")?;
+        let plan = match self.plans.entry(ordinal) {
             Occupied(known) => known.into_mut(),
             Vacant(new) => {
-                let ordinal = devices::current_ordinal().ok_or("the thread has no context")?;
                 let profiler = Profiler::load_with(cupti.path(), symbols::glibc_dlsym())?;
-                let plan = Metrics::of(&profiler, &profiler.chip(ordinal)?, Collection::PerKernel)?
-                    .plan(&wanted.metrics)?;
-                // SAFETY: the context is current, and its meter is used only when it is.
-                new.insert((
-                    unsafe { KernelMeter::new(plan, context.0) }?,
-                    devices::id_of(process, ordinal),
-                ))
+                let metrics =
+                    Metrics::of(&profiler, &profiler.chip(ordinal)?, Collection::PerKernel)?;
+                new.insert(Arc::new(metrics.plan(&wanted.metrics)?))
             }
         };
+        // SAFETY: the context is current, and the measurement ends within this launch.
+        let meter = unsafe { KernelMeter::start(plan, devices::current_context().0) }?;
         if self.series.is_empty() {
             process.trace.define(&Entry::Distorted);
             let define = |name: &String| {
                 let (id, unit) =
-                    (process.trace.new_id(), meter.plan().metrics().unit(name).unwrap_or_default());
+                    (process.trace.new_id(), plan.metrics().unit(name).unwrap_or_default());
                 process.trace.define(&Entry::Series(Series {
                     id,
                     counter: Counter::nvidia(name, unit),
@@ -132,16 +124,11 @@ impl Meters {
             };
             self.series = wanted.metrics.iter().map(define).collect();
         }
-        meter.start()
+        Ok(meter)
     }
 
     fn fail(&mut self, process: &Process, cause: &str) {
         self.failed = true;
         process.notice(format!("--pmc has stopped counting: {cause}."));
     }
-}
-
-/// Forgets the meters of the contexts for whose device and handle `is_gone` holds.
-pub fn forget_meters(is_gone: impl Fn(u32, Word) -> bool) {
-    lock(&METERS).meters.retain(|&context, &mut (_, device)| !is_gone(device, context));
 }

@@ -25,7 +25,7 @@ use crate::core::symbols::Library;
 use crate::core::thread::Thread;
 use crate::core::thunk::{Word, invoke};
 
-pub use exact::{forget_meters, measure};
+pub use exact::measure;
 pub use guard::{divert, is_guarded};
 
 const ACTIVITY_KINDS: [u32; 4] = [
