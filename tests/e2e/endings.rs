@@ -124,7 +124,7 @@ fn a_second_run_in_the_folder_takes_another_name() {
     assert_mentions(&message, &["another run is writing out.bin"]);
     assert_mentions(
         &scratch.run(&[ANALYZE, message.split_whitespace().last().unwrap()]).ok().stdout,
-        &["empty     77"],
+        &["launches 77"],
     );
     drop(first);
     assert_mentions(&scratch.summary(), &["paced 100000"]);

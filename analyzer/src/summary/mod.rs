@@ -86,10 +86,13 @@ fn heading(timeline: &Timeline, trace: &Path) -> String {
             .then(|| format!("{} traced processes", count(catalog.processes.len() as u64))),
         run.window.as_ref().map(|window| format!("recorded with {}", printable(window))),
     ];
+    // The program's folder would crowd out its arguments.
+    let program = run.command.iter().take(1).filter_map(|path| path.rsplit('/').next());
+    let mut command = program.chain(run.command.iter().skip(1).map(String::as_str));
     format!(
         "{}: {}\n{}\n",
         printable(&trace.to_string_lossy()),
-        short(&run.command.join(" ")),
+        short(&command.join(" ")),
         facts.into_iter().flatten().join(", ")
     )
 }
