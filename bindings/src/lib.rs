@@ -12,5 +12,6 @@ pub mod linux;
 pub mod nvtx;
 pub mod opencl;
 pub mod profiler;
+pub mod rocm;
 
 pub use declare::{FieldLayout, Returns, Signature, StructLayout};

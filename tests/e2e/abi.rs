@@ -19,7 +19,7 @@ template <class R, class... A> struct shape<R (*)(A...)> {
 };
 ";
 
-fn assert_compiles(prelude: &str, claims: impl IntoIterator<Item = String>, flags: &[&str]) {
+pub fn assert_compiles(prelude: &str, claims: impl IntoIterator<Item = String>, flags: &[&str]) {
     let scratch = Scratch::new();
     let claims = claims
         .into_iter()
@@ -31,7 +31,7 @@ fn assert_compiles(prelude: &str, claims: impl IntoIterator<Item = String>, flag
         .ok();
 }
 
-fn signature(function: &Signature, pointer_type: &str) -> String {
+pub fn signature(function: &Signature, pointer_type: &str) -> String {
     let shape = format!("shape<{pointer_type}>");
     let result = match function.returns {
         Returns::Status => format!("sizeof({shape}::result) == 4"),
@@ -44,11 +44,11 @@ fn signature(function: &Signature, pointer_type: &str) -> String {
     format!("{shape}::arity == {} && {shape}::takes_words && {result}", function.arity)
 }
 
-fn constants(constants: &[(&str, i64)]) -> Vec<String> {
+pub fn constants(constants: &[(&str, i64)]) -> Vec<String> {
     constants.iter().map(|(name, value)| format!("(long long)({name}) == {value}LL")).collect()
 }
 
-fn layout(ours: &StructLayout, theirs: &str) -> Vec<String> {
+pub fn layout(ours: &StructLayout, theirs: &str) -> Vec<String> {
     let fields = ours.fields.iter().filter(|field| !field.name.starts_with('_')).map(|field| {
         let name = field.name.trim_start_matches("r#");
         format!(

@@ -21,7 +21,7 @@ pub fn python() -> String {
 }
 
 /// Compiles a file in `tests/` to `name`, which is relative to a folder for all such files.
-fn compile_as(name: &str, file: &str, flags: &[&str]) -> String {
+pub fn compile_as(name: &str, file: &str, flags: &[&str]) -> String {
     static BUILT: Mutex<BTreeMap<String, String>> = Mutex::new(BTreeMap::new());
     let build = || {
         let path = Path::new(env!("CARGO_TARGET_TMPDIR")).join(name);

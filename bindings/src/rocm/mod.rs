@@ -1,0 +1,1 @@
+//! AMD's runtimes: HSA, HIP and ROCTx.

@@ -1,0 +1,1 @@
+//! `gpuprof-info`, event sets, and the counter sources of each vendor.

@@ -1,0 +1,1 @@
+//! HSA, HIP and ROCTx, on the real runtimes over a simulated driver.
