@@ -124,7 +124,7 @@ impl Catalog {
             Entry::Series(series) => self.series.push(series.clone()),
             Entry::Notice(text) => self.notices.push(text.clone()),
             Entry::Distorted => self.distorted = true,
-            Entry::Name { .. } | Entry::Device(_) => {}
+            _ => {}
         }
     }
 

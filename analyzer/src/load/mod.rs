@@ -334,7 +334,7 @@ impl Visitor for Loader<'_> {
                     self.latest_calls[thread as usize].map(|launch| (launch.correlation, known)),
                 );
             }
-            Record::Now(_) => {}
+            _ => {}
         }
         Ok(())
     }
