@@ -57,6 +57,10 @@ pub enum Entry {
     Notice(String),
     /// Counting has changed how long kernels take.
     Distorted,
+    /// A processor of the machine, whether or not the program uses it or can see it.
+    Processor(Processor),
+    /// What a kernel's code needs of the device.
+    KernelCode(KernelCode),
 }
 
 /// See [`Entry::Run`].
@@ -158,6 +162,54 @@ pub enum DeviceKind {
     Cpu,
     Gpu,
     Accelerator,
+}
+
+/// See [`Entry::Processor`]. Each process that uses a device lists them all, as it finds them.
+#[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
+pub struct Processor {
+    /// The [`Process::id`] of that process.
+    pub process: u32,
+    /// Its node in the topology of AMD's kernel driver. NVIDIA's GPUs have none.
+    pub node: Option<u32>,
+    /// Whether a control group hides it from the process, which then knows only its node.
+    pub masked: bool,
+    /// Its kind.
+    pub kind: Option<DeviceKind>,
+    /// The [`Device::identity`] of a GPU.
+    pub identity: Option<String>,
+    /// The PCI address of a GPU.
+    pub bus: Option<String>,
+    /// An AMD GPU's architecture, such as `gfx90a`, or else the product's name.
+    pub name: String,
+    /// `AMD`, `NVIDIA` or `CPU`.
+    pub vendor: String,
+    /// Its product name. AMD's runtime tells it only for the GPUs that it shows.
+    pub product: String,
+    /// The kernel driver's name for the chip.
+    pub model: String,
+    /// The kernel driver's properties of a node, with `gpu_id` and `family_id` where known.
+    pub properties: Vec<(String, u64)>,
+}
+
+/// See [`Entry::KernelCode`]. Kernels of one name that differ in these get a name id each.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Encode, Decode)]
+pub struct KernelCode {
+    /// The id of its [`Entry::Name`].
+    pub name: u32,
+    /// The shared memory (LDS) of a block, without what a launch adds.
+    pub static_shared_bytes: u32,
+    /// The private memory of a work-item, without what a launch adds.
+    pub static_private_bytes: u32,
+    /// The private memory (scratch) of a work-item, as launched.
+    pub private_bytes: u32,
+    /// The size of its arguments.
+    pub argument_bytes: u32,
+    /// Vector registers (VGPRs) of a work-item, as allocated.
+    pub vector_registers: u16,
+    /// The same for matrix operations (accumulation VGPRs).
+    pub accumulation_registers: u16,
+    /// Scalar registers (SGPRs) of a wavefront, as allocated.
+    pub scalar_registers: u16,
 }
 
 /// See [`Entry::Series`].

@@ -1,13 +1,13 @@
 //! Records as bytes.
 //!
 //! Every record starts with a [`Tag`] that gives its length, so a reader can skip any kind. The
-//! four frequent kinds have packed forms, which hold differences from the chunk's previous record.
+//! five frequent kinds have packed forms, which hold differences from the chunk's previous record.
 //! Everything else, and whatever does not fit its packed form, is a bincode [`Record`].
 
 use bincode::config::{Configuration, Limit, LittleEndian, Varint};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-use crate::record::{Call, Completion, Execution, Launch, Record, Span};
+use crate::record::{Call, Completion, Dispatch, Execution, Launch, Record, Span};
 
 /// The limit keeps a damaged length from becoming an allocation.
 pub const BINCODE: Configuration<LittleEndian, Varint, Limit<{ 1 << 20 }>> =
@@ -20,6 +20,7 @@ const CALL: u8 = 2;
 const LAUNCH: u8 = 3;
 const COMPLETION: u8 = 4;
 const EXECUTION: u8 = 5;
+const DISPATCH: u8 = 6;
 
 #[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
@@ -50,6 +51,7 @@ pub struct Bases {
     device: u64,
     launched: u64,
     completed: u64,
+    dispatched: u64,
 }
 
 /// A record that has a packed form.
@@ -124,6 +126,17 @@ pub struct PackedCompletion {
     submitted_before_start: u32,
 }
 
+/// A dispatch; the tag's argument is the shape.
+#[derive(FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub struct PackedDispatch {
+    tag: Tag,
+    at: i32,
+    token: i32,
+    cause_from_token: i32,
+}
+
+const _: () = assert!(size_of::<PackedDispatch>() == 16);
 const _: () = assert!(size_of::<PackedCall>() == 12);
 const _: () = assert!(size_of::<PackedWork>() == 16);
 const _: () = assert!(size_of::<PackedCompletion>() == 20);
@@ -251,6 +264,41 @@ impl Packable for Execution {
     }
 }
 
+impl Packable for Dispatch {
+    type Packed = PackedDispatch;
+
+    #[inline(always)]
+    fn pack(&self, bases: &Bases) -> Option<PackedDispatch> {
+        Some(PackedDispatch {
+            tag: Tag::packed::<PackedDispatch>(DISPATCH, self.shape),
+            at: difference(self.at, bases.host)?,
+            token: difference(self.token, bases.dispatched)?,
+            cause_from_token: difference(self.cause, self.token)?,
+        })
+    }
+
+    #[inline(always)]
+    fn unpack(packed: PackedDispatch, bases: &Bases) -> Self {
+        let token = sum(bases.dispatched, packed.token);
+        Self {
+            shape: packed.tag.argument,
+            token,
+            cause: sum(token, packed.cause_from_token),
+            at: sum(bases.host, packed.at),
+        }
+    }
+
+    /// Older readers skip dispatches, so no other kind may count from one.
+    #[inline(always)]
+    fn rebase(&self, bases: &mut Bases) {
+        bases.dispatched = self.token;
+    }
+
+    fn record(self) -> Record {
+        Record::Dispatch(self)
+    }
+}
+
 impl Bases {
     fn follow(&mut self, record: &Record) {
         match record {
@@ -258,6 +306,7 @@ impl Bases {
             Record::Launch(launch) => launch.rebase(self),
             Record::Completion(completion) => completion.rebase(self),
             Record::Execution(execution) => execution.rebase(self),
+            Record::Dispatch(dispatch) => dispatch.rebase(self),
             _ => {}
         }
     }
@@ -285,6 +334,7 @@ impl Bases {
             LAUNCH => self.unpack::<Launch>(bytes)?,
             COMPLETION => self.unpack::<Completion>(bytes)?,
             EXECUTION => self.unpack::<Execution>(bytes)?,
+            DISPATCH => self.unpack::<Dispatch>(bytes)?,
             GENERAL => return Some((self.decode_general(bytes.get(WORD..)?), bytes.len())),
             0 => return None,
             _ => return Some((Decoded::Unknown, bytes.len())),

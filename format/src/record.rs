@@ -98,6 +98,10 @@ pub enum Record {
     },
     /// Counts for exactly the kernel of the preceding launch, each with the id of its series.
     Exact(Vec<(u32, f64)>),
+    /// A runtime gave a device work on behalf of a call, which may have any number of these.
+    Dispatch(Dispatch),
+    /// The preceding allocation or free was made through a virtual-memory API.
+    Virtual,
 }
 
 /// The time that a call took on the host.
@@ -129,6 +133,19 @@ pub struct Launch {
     pub token: Token,
     /// When.
     pub span: Span,
+}
+
+/// See [`Record::Dispatch`]. It may come before or after its call, and from another thread.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
+pub struct Dispatch {
+    /// The work.
+    pub shape: ShapeIndex,
+    /// What its completion will bear.
+    pub token: Token,
+    /// The token of the call, which is a [`Launch`] of [`Work::Unknown`], or [`NO_TOKEN`].
+    pub cause: Token,
+    /// No later than the device got it.
+    pub at: Ticks,
 }
 
 /// See [`Record::Completion`]. Times are nanoseconds on the device's clock, as it gave them.
@@ -186,7 +203,7 @@ pub enum Work {
     Transfer(Transfer),
     /// Run the [`Entry::Graph`](crate::catalog::Entry::Graph) with this id.
     Graph(u32),
-    /// Only its executions will tell.
+    /// Only its executions or dispatches will tell.
     Unknown,
 }
 
@@ -307,6 +324,7 @@ impl Record {
         match self {
             Self::Call(Call { span, .. }) | Self::Launch(Launch { span, .. }) => Some(span.end),
             Self::Now(at)
+            | Self::Dispatch(Dispatch { at, .. })
             | Self::Allocation(Allocation { at, .. })
             | Self::RangeOpened(Marker { at, .. })
             | Self::Mark(Marker { at, .. })

@@ -38,7 +38,9 @@ impl Visitor for Collected {
                 shapes.push(*shape);
                 return Ok(());
             }
-            Record::Launch(Launch { shape, .. }) | Record::Execution(Execution { shape, .. }) => {
+            Record::Launch(Launch { shape, .. })
+            | Record::Dispatch(Dispatch { shape, .. })
+            | Record::Execution(Execution { shape, .. }) => {
                 Some(shapes[usize::from(std::mem::take(shape))])
             }
             _ => None,
@@ -96,7 +98,12 @@ fn random_records_come_back_unchanged_and_in_order() {
             (device, token) = (near(&mut random, device), near(&mut random, token));
             let (span, shape, end) =
                 (Span { start, end: now }, random_shape(&mut random), near(&mut random, device));
-            written.push(match random.u8(..5) {
+            written.push(match random.u8(..6) {
+                5 => {
+                    let cause = near(&mut random, token);
+                    writer.dispatch(&shape, token, cause, now);
+                    (Record::Dispatch(Dispatch { shape: 0, token, cause, at: now }), Some(shape))
+                }
                 0 => {
                     let call = Call { function: random.u16(..), result: random.i32(-1..2), span };
                     writer.call(call);

@@ -13,7 +13,9 @@ use super::shapes::ShapeCache;
 use crate::clock::Ticks;
 use crate::codec::{Bases, Packable};
 use crate::layout::{CallSlot, Class, PAYLOAD_BYTES};
-use crate::record::{Call, Completion, Execution, Launch, Record, Shape, ShapeIndex, Span, Token};
+use crate::record::{
+    Call, Completion, Dispatch, Execution, Launch, Record, Shape, ShapeIndex, Span, Token,
+};
 
 /// Enough for a shape and a record that uses it, which must not be parted by a new chunk.
 const SHAPED_RECORD_BYTES: usize = 192;
@@ -103,6 +105,14 @@ impl Writer {
     pub fn also_launched(&mut self, shape: &Shape) {
         if let Some(shape) = self.shape_index(shape) {
             self.write(&Record::AlsoLaunched(shape));
+        }
+    }
+
+    /// Writes a [`Record::Dispatch`].
+    #[inline(always)]
+    pub fn dispatch(&mut self, shape: &Shape, token: Token, cause: Token, at: Ticks) {
+        if let Some(shape) = self.shape_index(shape) {
+            self.write_packed(Dispatch { shape, token, cause, at }, self.latest.max(at));
         }
     }
 
