@@ -9,6 +9,8 @@ pub enum Returns {
     Object,
     /// A pointer, null on failure.
     Pointer,
+    /// A number that is no status.
+    Value,
     /// Nothing.
     Nothing,
 }

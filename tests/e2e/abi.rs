@@ -39,6 +39,7 @@ pub fn signature(function: &Signature, pointer_type: &str) -> String {
         Returns::Pointer => {
             format!("std::is_pointer_v<{shape}::result> && !{shape}::ends_in_status")
         }
+        Returns::Value => format!("std::is_integral_v<{shape}::result>"),
         Returns::Nothing => format!("std::is_void_v<{shape}::result>"),
     };
     format!("{shape}::arity == {} && {shape}::takes_words && {result}", function.arity)

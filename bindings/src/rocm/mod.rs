@@ -1,1 +1,4 @@
-//! AMD's runtimes: HSA, HIP and ROCTx.
+//! AMD's runtimes, HSA and HIP, and the files of their kernel driver.
+
+pub mod hsa;
+pub mod topology;

@@ -121,7 +121,7 @@ impl<const N: usize> ClCall<N> {
                 unsafe { status_place.read() }.unwrap_or(CL_SUCCESS)
             }
             Returns::Pointer if value.is_null() => RETURNED_NULL,
-            Returns::Pointer | Returns::Nothing => CL_SUCCESS,
+            Returns::Pointer | Returns::Value | Returns::Nothing => CL_SUCCESS,
         };
         Outcome { value, status }
     }
