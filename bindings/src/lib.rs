@@ -8,6 +8,9 @@ mod declare;
 pub mod cuda;
 pub mod cupti;
 pub mod cxx;
+pub mod devices;
+pub mod level_zero;
+mod library;
 pub mod linux;
 pub mod nvtx;
 pub mod opencl;
@@ -15,3 +18,6 @@ pub mod profiler;
 pub mod rocm;
 
 pub use declare::{FieldLayout, Returns, Signature, StructLayout};
+
+/// Its error says what went wrong and, where that is known, what to do.
+pub type Result<T> = std::result::Result<T, String>;

@@ -1,51 +1,25 @@
-//! Sources of counters, behind one trait.
+//! Counters of GPUs and processes, behind one trait.
+//!
+//! Each [`Component`] gives a [`Source`] for each of its devices. `gpuprof-info` lists and reports
+//! on sources, `gpuprof-run` [samples](sampling) them, and a program reads them through
+//! [event sets](events).
 
 #![deny(missing_docs)]
 
-mod chosen;
+mod common;
+mod component;
+mod error;
+pub mod events;
+mod measurement;
 mod names;
-mod nvidia;
-mod nvml;
-mod pm_sampling;
-mod process;
+pub mod sampling;
+mod source;
+mod sources;
 
-use std::time::Duration;
-
-use gpuprof_format::catalog::{Counter, Scope};
-
-pub use chosen::{Chosen, Request};
-pub use process::ProcessSource;
-
-/// Counters of one process or device that are read together.
-pub trait Source: Send {
-    /// Whose they are.
-    fn scope(&self) -> Scope;
-
-    /// What they are, each with the period at which the source updates it.
-    fn counters(&self) -> Vec<Counter>;
-
-    /// What is new. With `last`, nobody will ask again.
-    fn read(&mut self, last: bool) -> Result<Vec<Reading>, Stop>;
-}
-
-/// Raw values from one moment.
-pub struct Reading {
-    /// How long ago that was.
-    pub age: Duration,
-    /// In the order of the source's counters.
-    pub values: Vec<Option<u64>>,
-}
-
-impl Reading {
-    fn now(values: Vec<Option<u64>>) -> Self {
-        Self { age: Duration::ZERO, values }
-    }
-}
-
-/// Why a source has no more readings.
-pub enum Stop {
-    /// What it measured has ended.
-    Gone,
-    /// The cause, and the remedy if there is one.
-    Failed(String),
-}
+pub use component::{Component, Search};
+pub use error::{Error, ErrorKind, Result};
+pub use measurement::Measurement;
+pub use source::{
+    Counter, Domain, Kind, Metric, Options, Plan, Reading, Session, Source, Stop, Subject,
+};
+pub use sources::nvidia::{absent_chip, cupti_path};

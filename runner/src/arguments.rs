@@ -53,8 +53,9 @@ pub struct Arguments {
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     pub duration: Option<Duration>,
 
-    /// The counters to sample: ours (gpu.power_w), NVIDIA's (dram__bytes_read.sum), `default` or
-    /// `none` [default: a cheap set for the processes and the devices in use]
+    /// The counters to sample: ours (gpu.power_w), NVIDIA's (dram__bytes_read.sum), Intel's
+    /// (ComputeBasic.GpuBusy), `default` or `none`; gpuprof-info --metrics lists them
+    /// [default: a cheap set for the processes and the devices in use]
     #[arg(long, value_name = "LIST", value_delimiter = ',')]
     pub counters: Option<Vec<String>>,
 

@@ -17,9 +17,10 @@ use std::path::PathBuf;
 use std::process::{Command, ExitCode};
 
 use anyhow::Result;
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 use gpuprof_bindings::linux::{BlockedSignals, InheritedFiles};
-use gpuprof_counters::{Chosen, Request};
+use gpuprof_counters::Search;
+use gpuprof_counters::sampling::{Chosen, Request};
 use gpuprof_format::catalog::{Ending, Entry};
 use gpuprof_format::settings;
 
@@ -32,6 +33,11 @@ use witness::Witness;
 
 /// Our own failure, as `env` and `timeout` report theirs.
 const FAILURE: u8 = 125;
+
+/// The command line, for its manual page.
+pub fn command() -> clap::Command {
+    Arguments::command()
+}
 
 /// Runs the command. `library` is the contents of `libgpuprof.so`.
 pub fn main(library: &[u8]) -> ExitCode {
@@ -63,10 +69,12 @@ fn run(arguments: &Arguments, library: &[u8]) -> Result<ExitCode> {
         sampled: arguments.counters.as_deref(),
         exact: &arguments.pmc,
         interval: arguments.sample_interval,
-        program: &which::which(program).unwrap_or_default(),
-        cupti: arguments.cupti.as_deref(),
-    })
-    .map_err(anyhow::Error::msg)?;
+        search: Search {
+            program: which::which(program).unwrap_or_default(),
+            cupti: arguments.cupti.clone(),
+            ..Search::default()
+        },
+    })?;
     let run_id = settings::new_run_id();
     let Destination { trace, path, spool } = Destination::open(arguments, run_id, &path)?;
     if let Some(obstacle) = obstacle {
@@ -77,6 +85,9 @@ fn run(arguments: &Arguments, library: &[u8]) -> Result<ExitCode> {
 
     let mut command = Command::new(program);
     command.args(program_arguments);
+    if let Some(variable) = counters.private_variable {
+        command.env_remove(variable);
+    }
     environment::apply(environment::variables(arguments, &library, &path), &mut command);
     command.env(settings::RUN, format!("{run_id:x}"));
     command.envs(spool.as_ref().map(|_| (settings::SPOOL, trace.path())));

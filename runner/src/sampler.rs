@@ -4,10 +4,10 @@ use std::collections::{HashSet, VecDeque};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
-
 use std::time::{Duration, Instant};
 
-use gpuprof_counters::{Chosen, ProcessSource, Source, Stop};
+use gpuprof_counters::Stop;
+use gpuprof_counters::sampling::{Chosen, Sample, Sampled, Watch};
 use gpuprof_format::catalog::{Counter, Entry, Series};
 use gpuprof_format::layout::Class;
 use gpuprof_format::record::Record;
@@ -52,9 +52,10 @@ impl Sampler {
                 interval,
                 watched: Vec::new(),
                 known: HashSet::new(),
+                told: HashSet::new(),
             };
             sampling.watch_process(program, None);
-            started.into_iter().for_each(|source| sampling.watch(source, None));
+            sampling.watch(started, None);
             sampling.run(&stopped, pauses);
             drop((sampling, running));
         });
@@ -84,12 +85,14 @@ struct Sampling {
     watched: Vec<Watched>,
     /// A process announces itself again after each `exec`, and a device comes from each of its users.
     known: HashSet<Announcement>,
+    /// Each process would repeat what the first one said.
+    told: HashSet<String>,
 }
 
 struct Watched {
-    source: Box<dyn Source>,
-    /// For each of its counters, the id of its series if it is wanted.
-    series: Vec<Option<u32>>,
+    sampled: Sampled,
+    /// The ids of its counters' series.
+    series: Vec<u32>,
     announced_as: Option<Announcement>,
 }
 
@@ -135,19 +138,15 @@ impl Sampling {
         }
         // Sources are read even so, or those that keep their samples would overflow.
         let is_paused = self.trace.paused().load(Relaxed) != 0;
-        self.watched.retain_mut(|watched| match watched.source.read(last) {
-            Ok(readings) => {
-                let now = self.trace.clock().now();
-                for reading in readings.into_iter().filter(|_| !is_paused) {
-                    let values = watched
-                        .series
-                        .iter()
-                        .zip(reading.values)
-                        .filter_map(|(&series, value)| series.zip(value));
-                    self.writer.write(&Record::Samples {
-                        at: self.trace.tick_before(now, reading.age),
-                        values: values.collect(),
-                    });
+        let mut failures = Vec::new();
+        self.watched.retain_mut(|watched| match watched.sampled.read(last) {
+            Ok(samples) => {
+                let (tick, now) = (self.trace.clock().now(), Instant::now());
+                for Sample { at, values } in samples.into_iter().filter(|_| !is_paused) {
+                    let values =
+                        values.into_iter().map(|(index, raw)| (watched.series[index], raw));
+                    let at = self.trace.tick_before(tick, now - at);
+                    self.writer.write(&Record::Samples { at, values: values.collect() });
                 }
                 true
             }
@@ -156,45 +155,55 @@ impl Sampling {
                 false
             }
             Err(Stop::Failed(cause)) => {
-                self.trace.define(&Entry::Notice(format!(
-                    "Sampling of some counters has stopped: {cause}."
-                )));
+                failures.push(format!("Sampling of some counters has stopped: {cause}."));
                 false
             }
         });
+        failures.into_iter().for_each(|notice| self.tell(notice));
+    }
+
+    fn tell(&mut self, notice: String) {
+        if self.told.insert(notice.clone()) {
+            self.trace.define(&Entry::Notice(notice));
+        }
     }
 
     fn watch_process(&mut self, pid: u32, claimed_start: Option<u32>) {
-        if let Some(source) = ProcessSource::new(pid)
-            && let Some(started) = source.start_time().map(|time| time as u32)
-            // A process in another pid namespace gives a pid that is someone else's here.
-            && claimed_start.is_none_or(|claimed| claimed == started)
-        {
-            self.watch(Box::new(source), Some(Announcement::Process { pid, started }));
-        }
+        let start_time = || {
+            let stat = procfs::process::Process::new(pid as i32).and_then(|process| process.stat());
+            stat.ok().map(|stat| stat.starttime as u32)
+        };
+        // A process in another pid namespace gives a pid that is someone else's here.
+        let Some(started) =
+            start_time().filter(|&started| claimed_start.is_none_or(|claimed| claimed == started))
+        else {
+            return;
+        };
+        let mut watch = self.chosen.for_process(pid);
+        // Nothing is amiss if the process has merely ended.
+        watch.problems.retain(|_| start_time() == Some(started));
+        self.watch(watch, Some(Announcement::Process { pid, started }));
     }
 
     fn watch_device(&mut self, bus: String) {
-        match self.chosen.for_device(&bus) {
-            Ok(source) => source.into_iter().for_each(|source| self.watch(source, None)),
-            Err(notice) => self.trace.define(&Entry::Notice(notice)),
-        }
+        self.watch(self.chosen.for_device(&bus), None);
         self.known.insert(Announcement::Device(bus));
     }
 
-    fn watch(&mut self, source: Box<dyn Source>, announced_as: Option<Announcement>) {
-        let define = |mut counter: Counter| {
-            self.chosen.includes(&counter.name).then(|| {
-                counter.period_ns = counter.period_ns.max(self.interval.as_nanos() as u64);
-                let id = self.trace.new_id();
-                self.trace.define(&Entry::Series(Series { id, counter, scope: source.scope() }));
+    fn watch(&mut self, Watch { sampled, problems }: Watch, announced_as: Option<Announcement>) {
+        for problem in problems {
+            self.tell(format!("Some counters are missing: {problem}."));
+        }
+        for sampled in sampled {
+            let define = |counter: &Counter| {
+                let (id, counter, scope) =
+                    (self.trace.new_id(), counter.clone(), sampled.scope.clone());
+                self.trace.define(&Entry::Series(Series { id, counter, scope }));
                 id
-            })
-        };
-        let series: Vec<_> = source.counters().into_iter().map(define).collect();
-        if series.iter().any(Option::is_some) {
+            };
+            let series = sampled.counters.iter().map(define).collect();
             self.known.extend(announced_as.clone());
-            self.watched.push(Watched { source, series, announced_as });
+            self.watched.push(Watched { sampled, series, announced_as: announced_as.clone() });
         }
     }
 }

@@ -21,3 +21,5 @@ struct observer {
   void (*leave)(const char *function, int status);
 };
 extern const struct observer *double_observer;
+// By device: the blocks of all kernels so far.
+extern uint64_t double_blocks[];

@@ -38,10 +38,12 @@ struct CUgraph_st {
 };
 
 const struct observer *double_observer;
+uint64_t double_blocks[DEVICES];
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct CUctx_st contexts[DEVICES] = {{{.device = 0, .id = 7}}, {{.device = 1, .id = 8}}};
 static _Atomic uint32_t next_stream = 13;
-static __thread CUcontext current = contexts;
+static __thread CUcontext current = contexts, pushed[4];
+static __thread int depth;
 static __thread struct CUstream_st per_thread;
 static struct { CUdeviceptr start; size_t bytes; int place; } blocks[MAX_BLOCKS];
 static int block_count;
@@ -66,6 +68,7 @@ static void run(CUstream stream, struct work work, CUfunction function) {
     return;
   }
   stream->stuck |= work.name && strcmp(work.name, "forever") == 0;
+  double_blocks[stream->device] += work.grid[0];
   if (!double_observer) return;
   pthread_mutex_lock(&lock);
   work.device = stream->device, work.stream = stream->id;
@@ -190,6 +193,13 @@ CUresult cuDeviceGetUuid_v2(CUuuid *uuid, CUdevice device) { return memset(uuid,
 CUresult cuDeviceGetPCIBusId(char *id, int room, CUdevice device) { return strncpy(id, device ? "0000:B1:00.0" : "0000:3A:00.0", room), OK; }
 CUresult cuDeviceTotalMem_v2(size_t *bytes, CUdevice) { return *bytes = 1 << 30, OK; }
 CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device) { return *context = &contexts[device], OK; }
+CUresult cuDevicePrimaryCtxRelease_v2(CUdevice) { return OK; }
+CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute which, CUdevice) {
+  *value = which == CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT ? 132 : which == CU_DEVICE_ATTRIBUTE_HOST_NUMA_ID ? -1 : 0;
+  return *value ? OK : CUDA_ERROR_INVALID_VALUE;
+}
+CUresult cuCtxPushCurrent_v2(CUcontext context) { return pushed[depth++] = current, current = context, OK; }
+CUresult cuCtxPopCurrent_v2(CUcontext *context) { return *context = current, current = pushed[--depth], OK; }
 CUresult cuCtxSetCurrent(CUcontext context) { return current = context, OK; }
 CUresult cuCtxGetCurrent(CUcontext *context) { return *context = current, OK; }
 CUresult cuCtxGetDevice(CUdevice *device) { return *device = current->legacy.device, OK; }

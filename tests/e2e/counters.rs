@@ -1,27 +1,17 @@
-//! NVIDIA's counters: the real CUPTI where it needs no GPU, and doubles for the rest.
+//! NVIDIA's counters: the real CUPTI checks names and plans, and doubles do the rest.
 
-use gpuprof_bindings::profiler::{Collection, Metrics, Profiler};
 use itertools::Itertools;
 
 use crate::support::*;
 
-const READ: &str = "dram__bytes_read.sum";
-const HIT_RATE: &str = "lts__t_sector_hit_rate.pct";
-const THROUGHPUT: &str = "sm__throughput.avg.pct_of_peak_sustained_elapsed";
+pub const READ: &str = "dram__bytes_read.sum";
+pub const HIT_RATE: &str = "lts__t_sector_hit_rate.pct";
+pub const THROUGHPUT: &str = "sm__throughput.avg.pct_of_peak_sustained_elapsed";
 
 /// Two kernels of 300 ms on the first device, each after a pause, and then one on the second.
-fn trace_long_kernels(scratch: &Scratch, options: &[&str]) -> Finished {
+pub fn trace_long_kernels(scratch: &Scratch, options: &[&str]) -> Finished {
     scratch
         .trace(&[options, &[&CUDA_13.program("cuda_scenarios", &[]), "long_kernels", "2"]].concat())
-}
-
-fn with_counters() -> Scratch {
-    let folders = [
-        folder_of(&CUDA_13.libcuda()),
-        folder_of(&CUDA_13.libnvml()),
-        format!("{}/lib", CUDA_13.toolkit()),
-    ];
-    Scratch::new().with(("LD_LIBRARY_PATH", folders.join(":"))).with(("DOUBLE_CUPTI", "none"))
 }
 
 fn trace_with_counters(scratch: &Scratch, options: &[&str]) -> Finished {
@@ -32,25 +22,8 @@ fn trace_with_counters(scratch: &Scratch, options: &[&str]) -> Finished {
 }
 
 #[test]
-fn the_real_cupti_lists_a_gh100_and_counts_passes() {
-    let profiler =
-        Profiler::load(format!("{}/lib/libcupti.so.13", CUDA_13.toolkit()).as_ref()).unwrap();
-    for (collection, names, passes) in [
-        (Collection::PerKernel, [3389, 205, 56], [1, 2, 8]),
-        (Collection::Sampled, [611, 605, 63], [1, 2, 19]),
-    ] {
-        let metrics = || Metrics::of(&profiler, "GH100", collection).unwrap();
-        assert_eq!(metrics().base_names().unwrap().iter().map(Vec::len).collect_vec(), names);
-        assert_eq!(
-            [READ, HIT_RATE, THROUGHPUT].map(|name| metrics().plan(&[name]).unwrap().passes),
-            passes
-        );
-    }
-}
-
-#[test]
 fn each_device_in_use_is_sampled_by_default_and_kernels_get_their_energy() {
-    let scratch = with_counters();
+    let scratch = CUDA_13.scratch_with_counters();
     trace_with_counters(&scratch, &[]).ok();
     let kernels = scratch.table("kernels");
     let levels =
@@ -83,7 +56,7 @@ fn each_device_in_use_is_sampled_by_default_and_kernels_get_their_energy() {
 
 #[test]
 fn a_driver_that_never_answers_holds_up_neither_the_program_nor_the_launcher() {
-    let scratch = with_counters().with(("DOUBLE_NVML_HANGS", "1"));
+    let scratch = CUDA_13.scratch_with_counters().with(("DOUBLE_NVML_HANGS", "1"));
     trace_with_counters(&scratch, &[]).ok();
     scratch.table("kernels").assert_counts("status", &[("ok", 3)]);
     assert_mentions(&scratch.summary(), &["exited with status 0", "stopped answering"]);
@@ -91,44 +64,63 @@ fn a_driver_that_never_answers_holds_up_neither_the_program_nor_the_launcher() {
 
 #[test]
 fn a_counter_that_was_named_and_cannot_be_had_is_explained_and_tracing_goes_on() {
-    let scratch = with_counters();
-    trace_with_counters(&scratch, &["--counters", "gpu.temperature_c"]).ok();
+    let scratch = CUDA_13.scratch_with_counters();
+    trace_with_counters(
+        &scratch,
+        &["--counters", "gpu.temperature_c,gpu.tensor_percent,gpu.power_w"],
+    )
+    .ok();
     assert_mentions(
         &scratch.summary(),
-        &["0000:3a:00.0 is not sampled", "does not have gpu.temperature_c"],
+        &[
+            "0000:3a:00.0 cannot give gpu.temperature_c",
+            "0000:b1:00.0 cannot give gpu.tensor_percent",
+            "Hopper",
+        ],
     );
-    let scratch = scratch.with(("DOUBLE_CUPTI", "restricted"));
-    trace_with_counters(&scratch, &["--pmc", READ]).ok();
-    assert_mentions(&scratch.summary(), &["--pmc has stopped counting", "CAP_SYS_ADMIN"]);
-    scratch.table("kernels").assert_counts("status,distorted", &[("ok,false", 3)]);
+    scratch
+        .table("kernels")
+        .assert_counts("gpu.power_w,gpu.tensor_percent", &[("250,50", 2), ("100,", 1)]);
+}
+
+#[test]
+fn a_driver_that_will_not_count_is_found_out_before_the_program_starts() {
+    let scratch = CUDA_13.scratch_with_counters().with(("DOUBLE_CUPTI", "restricted"));
+    trace_with_counters(&scratch, &["--pmc", READ])
+        .refused(&["--pmc cannot count", "CAP_SYS_ADMIN"]);
     trace_with_counters(&scratch, &["--counters", READ])
         .refused(&["cannot sample", "CAP_SYS_ADMIN"]);
+    let scratch = scratch.with(("DOUBLE_CUPTI", "mixed"));
+    trace_with_counters(&scratch, &["--pmc", READ]).refused(&["0000:b1:00.0", "virtual GPU"]);
+    assert!(!scratch.path("out.bin").exists());
+}
+
+#[test]
+fn exact_counting_that_fails_later_is_explained_and_tracing_goes_on() {
+    let scratch = CUDA_13.scratch_with_counters().with(("DOUBLE_FAILS", READ));
+    trace_with_counters(&scratch, &["--pmc", READ]).ok();
+    assert_mentions(&scratch.summary(), &["--pmc has stopped counting", "CUPTI error 999"]);
+    scratch.table("kernels").assert_counts("status,distorted", &[("ok,false", 3)]);
 }
 
 #[test]
 fn sampled_hardware_counters_are_shared_out_to_kernels() {
-    let scratch = with_counters();
-    let gauge = "sm__cycles_active.avg";
-    trace_with_counters(
-        &scratch,
-        &["--counters", &format!("{READ},{gauge}"), "--sample-interval", "100us"],
-    )
-    .ok();
-    let kernels = scratch.table("kernels");
-    kernels.assert_counts(&format!("{gauge},counter_quality"), &[("100000,sampled", 3)]);
-    assert!(
-        kernels
-            .rows
-            .iter()
-            .all(|row| (row.float(READ) / row.float("duration_ns") - 1.0).abs() < 0.01),
-        "{:?}",
-        kernels.rows
-    );
+    let (per_unit, level) = ("sm__cycles_active.avg", "sm__cycles_active.avg.per_second");
+    for chip in ["h100", "a100"] {
+        let scratch = CUDA_13.scratch_with_counters().with(("DOUBLE_CUPTI", chip));
+        let names = [READ, per_unit, level].join(",");
+        trace_with_counters(&scratch, &["--counters", &names, "--sample-interval", "1ms"]).ok();
+        let kernels = scratch.table("kernels");
+        kernels.assert_counts(&format!("{level},counter_quality"), &[("1000000,sampled", 3)]);
+        for (row, total) in kernels.rows.iter().cartesian_product([READ, per_unit]) {
+            assert!((row.float(total) / row.float("duration_ns") - 1.0).abs() < 0.05, "{row:?}");
+        }
+    }
 }
 
 #[test]
 fn a_gap_in_hardware_samples_is_reported_and_no_kernel_gets_a_value_from_it() {
-    let scratch = with_counters().with(("DOUBLE_CUPTI", "gaps"));
+    let scratch = CUDA_13.scratch_with_counters().with(("DOUBLE_CUPTI", "gaps"));
     trace_with_counters(&scratch, &["--counters", READ]).ok();
     assert_mentions(
         &scratch.summary(),
@@ -139,7 +131,7 @@ fn a_gap_in_hardware_samples_is_reported_and_no_kernel_gets_a_value_from_it() {
 
 #[test]
 fn exact_counters_go_to_the_chosen_launches_and_mark_durations_as_distorted() {
-    let scratch = with_counters();
+    let scratch = CUDA_13.scratch_with_counters();
     let (metrics, cupti) = (format!("{READ},{THROUGHPUT}"), CUDA_13.libcupti_with_counters());
     let options = [
         "--cupti",
@@ -167,7 +159,7 @@ fn exact_counters_go_to_the_chosen_launches_and_mark_durations_as_distorted() {
 
 #[test]
 fn wrong_names_and_sets_of_several_passes_are_refused_before_the_program_starts() {
-    let scratch = with_counters();
+    let scratch = CUDA_13.scratch_with_counters();
     trace_with_counters(&scratch, &["--counters", "gpu.powr_w"])
         .refused(&["no counter gpu.powr_w", "nearest are gpu.power_w"]);
     trace_with_counters(&scratch, &["--counters", "dram__bytes_red.sum"])

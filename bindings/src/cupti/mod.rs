@@ -3,7 +3,7 @@
 
 mod search;
 
-pub use search::{is_named, search};
+pub use search::{can_load, is_named, search, within};
 
 functions! {
     cuptiSubscribe/3, cuptiUnsubscribe/1, cuptiEnableCallback/4, cuptiGetCallbackName/3,

@@ -34,6 +34,21 @@ pub fn search<T>(
     })
 }
 
+/// The libcupti that a path names: itself, or the newest in that folder or in its `lib64` or `lib`.
+pub fn within(path: &Path) -> Result<PathBuf, String> {
+    let in_folder = |folder| children(&path.join(folder), "libcupti.so").into_iter().next();
+    let found = ["", "lib64", "lib", "extras/CUPTI/lib64"].into_iter().find_map(in_folder);
+    // A bare name would be left to the dynamic linker's own search.
+    let file = || std::path::absolute(path).ok().filter(|path| path.is_file());
+    found.or_else(file).ok_or_else(|| {
+        format!("there is no libcupti at {}; correct CUPTI_PATH or --cupti", path.display())
+    })
+}
+
+pub fn can_load(path: &Path) -> Result<(), String> {
+    crate::library::Library::open(path).map(drop)
+}
+
 pub fn is_named(path: &Path, prefix: &str) -> bool {
     path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(prefix.as_bytes()))
 }

@@ -1,5 +1,5 @@
-//! CUPTI's hardware-counter APIs, from CUDA 12.6 on. Each function takes one structure, which
-//! starts with its own size.
+//! CUPTI's hardware-counter APIs, from CUDA 12.6 on. Each function but the last takes one
+//! structure, which starts with its own size. CUPTI accepts only the sizes that a release has had.
 
 functions! {
     cuptiProfilerInitialize/1, cuptiDeviceGetChipName/1, cuptiProfilerHostInitialize/1,
@@ -15,21 +15,33 @@ functions! {
     cuptiRangeProfilerSetConfig/1, cuptiRangeProfilerStart/1, cuptiRangeProfilerStop/1,
     cuptiRangeProfilerDecodeData/1, cuptiRangeProfilerGetCounterDataSize/1,
     cuptiRangeProfilerCounterDataImageInitialize/1, cuptiRangeProfilerGetCounterDataInfo/1,
-    cuptiRangeProfilerDisable/1,
+    cuptiRangeProfilerDisable/1, cuptiRangeProfilerPushRange/1, cuptiRangeProfilerPopRange/1,
+    cuptiProfilerDeviceSupported/1, cuptiProfilerGetCounterAvailability/1,
+    cuptiPmSamplingGetCounterAvailability/1, cuptiProfilerHostGetSupportedChips/1, cuptiGetVersion/1,
 }
 
 constants! {
     CUPTI_ERROR_OUT_OF_MEMORY: i32 = 8;
     CUPTI_ERROR_HARDWARE_BUSY: i32 = 26;
+    CUPTI_ERROR_NOT_SUPPORTED: i32 = 27;
     CUPTI_ERROR_INSUFFICIENT_PRIVILEGES: i32 = 35;
     CUPTI_ERROR_VIRTUALIZED_DEVICE_INSUFFICIENT_PRIVILEGES: i32 = 40;
+    CUPTI_PROFILER_CONFIGURATION_UNSUPPORTED: u32 = 1;
+    CUPTI_PROFILER_CONFIGURATION_DISABLED: u32 = 2;
+    CUPTI_PROFILER_RANGE_PROFILING: u32 = 0;
+    CUPTI_PROFILER_PM_SAMPLING: u32 = 3;
     CUPTI_PROFILER_TYPE_RANGE_PROFILER: u32 = 0;
     CUPTI_PROFILER_TYPE_PM_SAMPLING: u32 = 1;
-    CUPTI_METRIC_TYPE__COUNT: u32 = 3;
+    CUPTI_METRIC_TYPE_COUNTER: u32 = 0;
+    CUPTI_METRIC_TYPE_RATIO: u32 = 1;
+    CUPTI_METRIC_TYPE_THROUGHPUT: u32 = 2;
+    CUPTI_PM_SAMPLING_TRIGGER_MODE_GPU_SYSCLK_INTERVAL: u32 = 0;
     CUPTI_PM_SAMPLING_TRIGGER_MODE_GPU_TIME_INTERVAL: u32 = 1;
     CUPTI_PM_SAMPLING_DECODE_STOP_REASON_COUNTER_DATA_FULL: u32 = 1;
     CUPTI_AutoRange: u32 = 1;
+    CUPTI_UserRange: u32 = 2;
     CUPTI_KernelReplay: u32 = 2;
+    CUPTI_UserReplay: u32 = 3;
 }
 
 macro_rules! parameters {
@@ -50,6 +62,17 @@ macro_rules! parameters {
 parameters! {
     CUpti_Profiler_Initialize_Params {}
     CUpti_Device_GetChipName_Params { deviceIndex: usize, pChipName: usize }
+    CUpti_Profiler_DeviceSupported_Params {
+        cuDevice: u32, isSupported: u32, architecture: u32, sli: u32, vGpu: u32,
+        confidentialCompute: u32, cmp: u32, wsl: u32, api: u32,
+    }
+    CUpti_Profiler_GetCounterAvailability_Params {
+        ctx: usize, counterAvailabilityImageSize: usize, pCounterAvailabilityImage: usize,
+    }
+    CUpti_PmSampling_GetCounterAvailability_Params {
+        deviceIndex: usize, counterAvailabilityImageSize: usize, pCounterAvailabilityImage: usize,
+    }
+    CUpti_Profiler_Host_GetSupportedChips_Params { numChips: usize, ppChipNames: usize }
     CUpti_Profiler_Host_Initialize_Params {
         profilerType: u32, pChipName: usize, pCounterAvailabilityImage: usize, pHostObject: usize,
     }
@@ -103,6 +126,8 @@ parameters! {
     CUpti_RangeProfiler_Enable_Params { ctx: usize, pRangeProfilerObject: usize }
     CUpti_RangeProfiler_Disable_Params { pRangeProfilerObject: usize }
     CUpti_RangeProfiler_Start_Params { pRangeProfilerObject: usize }
+    CUpti_RangeProfiler_PushRange_Params { pRangeProfilerObject: usize, pRangeName: usize }
+    CUpti_RangeProfiler_PopRange_Params { pRangeProfilerObject: usize }
     CUpti_RangeProfiler_Stop_Params {
         pRangeProfilerObject: usize, passIndex: usize, targetNestingLevel: usize, isAllPassSubmitted: u8,
     }

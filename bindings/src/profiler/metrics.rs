@@ -2,13 +2,29 @@
 
 use std::ffi::CString;
 
-use super::{Profiler, Result, abi, text};
+use super::{Chip, Profiler, Result, abi, texts};
+use crate::library::{c_string, text};
 
 /// The two ways to collect, each of which has metrics of its own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Collection {
     PerKernel,
     Sampled,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u32)]
+pub enum MetricType {
+    Counter = abi::CUPTI_METRIC_TYPE_COUNTER,
+    Ratio = abi::CUPTI_METRIC_TYPE_RATIO,
+    Throughput = abi::CUPTI_METRIC_TYPE_THROUGHPUT,
+}
+
+pub struct Properties {
+    pub description: String,
+    /// The part of the chip that it counts in.
+    pub hardware_unit: String,
+    pub unit: String,
 }
 
 /// The metrics of one chip.
@@ -20,40 +36,31 @@ pub struct Metrics {
 /// Some metrics, with the configuration that makes the hardware count them.
 pub struct Plan {
     pub(super) metrics: Metrics,
-    pub(super) image: Vec<u8>,
+    pub image: Vec<u8>,
     pub(super) names: Vec<CString>,
     /// How often the work must run for all of them to be counted.
     pub passes: usize,
-}
-
-fn c_string(text: &str) -> CString {
-    CString::new(text).unwrap_or_default()
 }
 
 pub(super) fn addresses(names: &[CString]) -> Vec<usize> {
     names.iter().map(|name| name.as_ptr() as usize).collect()
 }
 
-/// # Safety
-/// `list` is the address of `count` C strings.
-unsafe fn texts(list: usize, count: usize) -> Vec<String> {
-    // SAFETY: the caller's promise.
-    (0..count).map(|index| unsafe { text(*(list as *const usize).add(index)) }).collect()
-}
-
 impl Metrics {
-    pub fn of(profiler: &Profiler, chip: &str, collection: Collection) -> Result<Self> {
+    pub fn of(profiler: &Profiler, chip: &Chip, collection: Collection) -> Result<Self> {
         let kind = match collection {
             Collection::PerKernel => abi::CUPTI_PROFILER_TYPE_RANGE_PROFILER,
             Collection::Sampled => abi::CUPTI_PROFILER_TYPE_PM_SAMPLING,
         };
-        let chip = c_string(chip);
+        let (name, available) = (c_string(chip.name()), chip.availability(collection).ok());
+        let available = available.filter(|image| !image.is_empty());
         let made = ask!(
             profiler,
             cuptiProfilerHostInitialize,
             CUpti_Profiler_Host_Initialize_Params {
                 profilerType: kind,
-                pChipName: chip.as_ptr() as usize
+                pChipName: name.as_ptr() as usize,
+                pCounterAvailabilityImage: available.map_or(0, |image| image.as_ptr() as usize),
             }
         )?;
         Ok(Self { profiler: profiler.clone(), host: made.pHostObject })
@@ -63,24 +70,21 @@ impl Metrics {
         &self.profiler
     }
 
-    /// The names of its counters, ratios and throughputs, each of which needs a suffix to be a metric.
-    pub fn base_names(&self) -> Result<Vec<Vec<String>>> {
-        let of_type = |kind| {
-            let found = ask!(
-                self.profiler,
-                cuptiProfilerHostGetBaseMetrics,
-                CUpti_Profiler_Host_GetBaseMetrics_Params {
-                    pHostObject: self.host,
-                    metricType: kind
-                }
-            )?;
-            // SAFETY: CUPTI has just listed them.
-            Ok(unsafe { texts(found.ppMetricNames, found.numMetrics) })
-        };
-        (0..abi::CUPTI_METRIC_TYPE__COUNT).map(of_type).collect()
+    /// Each of these needs a suffix to be a metric. If it is asked again, CUPTI repeats itself.
+    pub fn base_names(&self, kind: MetricType) -> Result<Vec<String>> {
+        let found = ask!(
+            self.profiler,
+            cuptiProfilerHostGetBaseMetrics,
+            CUpti_Profiler_Host_GetBaseMetrics_Params {
+                pHostObject: self.host,
+                metricType: kind as u32
+            }
+        )?;
+        // SAFETY: CUPTI has just listed them.
+        Ok(unsafe { texts(found.ppMetricNames, found.numMetrics) })
     }
 
-    fn properties(
+    fn ask_about(
         &self,
         name: &CString,
     ) -> Result<abi::CUpti_Profiler_Host_GetMetricProperties_Params> {
@@ -97,7 +101,7 @@ impl Metrics {
     /// The suffixes, such as `.sum`, that go with a base name.
     pub fn suffixes(&self, base: &str) -> Result<Vec<String>> {
         let name = c_string(base);
-        let kind = self.properties(&name)?.metricType;
+        let kind = self.ask_about(&name)?.metricType;
         let found = ask!(
             self.profiler,
             cuptiProfilerHostGetSubMetrics,
@@ -111,9 +115,18 @@ impl Metrics {
         Ok(unsafe { texts(found.ppSubMetrics, found.numOfSubmetrics) })
     }
 
+    /// The name may have a suffix, on which the unit depends.
+    pub fn properties(&self, metric: &str) -> Result<Properties> {
+        let found = self.ask_about(&c_string(metric))?;
+        // SAFETY: CUPTI has just pointed to C strings, or to nothing.
+        let [description, hardware_unit, unit] =
+            [found.pDescription, found.pHwUnit, found.pDimUnit]
+                .map(|address| unsafe { text(address) });
+        Ok(Properties { description, hardware_unit, unit })
+    }
+
     pub fn unit(&self, metric: &str) -> Result<String> {
-        // SAFETY: CUPTI has just pointed to a C string, or to nothing.
-        self.properties(&c_string(metric)).map(|properties| unsafe { text(properties.pDimUnit) })
+        self.properties(metric).map(|properties| properties.unit)
     }
 
     pub fn plan(self, metrics: &[impl AsRef<str>]) -> Result<Plan> {

@@ -14,23 +14,27 @@ macro_rules! ask {
 }
 
 pub mod abi;
-mod driver;
+mod chip;
 mod metrics;
 mod ranges;
 mod sampling;
 
-use std::ffi::{CStr, CString, c_char, c_void};
+use std::ffi::{c_char, c_void};
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
-pub use driver::{CudaDevice, CudaDriver};
-pub use metrics::{Collection, Metrics, Plan};
-pub use ranges::KernelMeter;
+pub use chip::Chip;
+pub use metrics::{Collection, MetricType, Metrics, Plan, Properties};
+pub use ranges::{ContextMeter, Extent, KernelMeter};
 pub use sampling::{Interval, PmSampler, SAMPLES_LOST};
 
+pub use crate::Result;
+use crate::library::{Library, c_string, text};
+
 pub type Dlsym = unsafe extern "C" fn(*mut c_void, *const c_char) -> *mut c_void;
-/// Its error says what went wrong and, where that is known, what to do.
-pub type Result<T> = std::result::Result<T, String>;
+
+pub const NO_PERMISSION: &str = "the driver keeps hardware counters for administrators; run with CAP_SYS_ADMIN, or load it with NVreg_RestrictProfilingToAdminUsers=0";
+pub const BUSY: &str = "another profiler, such as DCGM or ncu, has the GPU's counters; pause it";
 
 trait Parameters: Copy {
     fn sized(self) -> Self;
@@ -50,11 +54,11 @@ impl Profiler {
     pub fn load_with(cupti: &Path, dlsym: Dlsym) -> Result<Self> {
         // CUPTI opens these by their bare names, which are on no search path in a Python environment.
         for helper in ["libnvperf_host.so", "libnvperf_target.so"] {
-            let _ = open_library(&cupti.with_file_name(helper));
+            let _ = Library::open(cupti.with_file_name(helper));
         }
-        let library = open_library(cupti)?;
+        let library = Library::open(cupti)?.handle();
         let find = |function: &crate::Signature| {
-            let name = CString::new(function.name).unwrap_or_default();
+            let name = c_string(function.name);
             // SAFETY: the library is open, and the name is a C string.
             let address = unsafe { dlsym(library, name.as_ptr()) } as usize;
             let missing = || {
@@ -70,6 +74,10 @@ impl Profiler {
     }
 
     fn call<P: Parameters>(&self, function: abi::Function, parameters: P) -> Result<P> {
+        // NVIDIA does not say that these may run on several threads. None waits for a GPU.
+        static HOST: Mutex<()> = Mutex::new(());
+        let name = function.signature().name;
+        let _turn = name.starts_with("cuptiProfilerHost").then(|| HOST.lock());
         let mut parameters = parameters.sized();
         // SAFETY: `ask!` pairs each function with its structure, and its users vouch for the rest.
         let status = unsafe {
@@ -79,44 +87,40 @@ impl Profiler {
         };
         match status {
             crate::cupti::CUPTI_SUCCESS => Ok(parameters),
-            abi::CUPTI_ERROR_INSUFFICIENT_PRIVILEGES | abi::CUPTI_ERROR_VIRTUALIZED_DEVICE_INSUFFICIENT_PRIVILEGES => Err(
-                "the driver keeps hardware counters for administrators; run with CAP_SYS_ADMIN, or load it with NVreg_RestrictProfilingToAdminUsers=0".into(),
-            ),
-            abi::CUPTI_ERROR_HARDWARE_BUSY => Err("another profiler, such as DCGM or ncu, has the GPU's counters; pause it".into()),
-            abi::CUPTI_ERROR_OUT_OF_MEMORY if matches!(function, abi::Function::cuptiPmSamplingDecodeData) => Err(SAMPLES_LOST.into()),
-            error => Err(format!("{} failed with CUPTI error {error}", function.signature().name)),
+            abi::CUPTI_ERROR_INSUFFICIENT_PRIVILEGES
+            | abi::CUPTI_ERROR_VIRTUALIZED_DEVICE_INSUFFICIENT_PRIVILEGES => {
+                Err(NO_PERMISSION.into())
+            }
+            abi::CUPTI_ERROR_HARDWARE_BUSY => Err(BUSY.into()),
+            abi::CUPTI_ERROR_OUT_OF_MEMORY
+                if function == abi::Function::cuptiPmSamplingDecodeData =>
+            {
+                Err(SAMPLES_LOST.into())
+            }
+            abi::CUPTI_ERROR_NOT_SUPPORTED => {
+                Err(format!("the chip does not support this ({name})"))
+            }
+            error => Err(format!("{name} failed with CUPTI error {error}")),
         }
     }
 
-    /// The chip of the device with this ordinal, such as GH100. CUDA must have been initialised.
-    pub fn chip(&self, ordinal: u32) -> Result<String> {
-        ask!(self, cuptiProfilerInitialize, CUpti_Profiler_Initialize_Params {})?;
-        let answer = ask!(
-            self,
-            cuptiDeviceGetChipName,
-            CUpti_Device_GetChipName_Params { deviceIndex: ordinal as usize }
-        )?;
-        // SAFETY: CUPTI has just pointed to a C string.
-        Ok(unsafe { text(answer.pChipName) })
-    }
-}
-
-/// It is never closed.
-fn open_library(path: &Path) -> Result<*mut c_void> {
-    let name = CString::new(path.as_os_str().as_encoded_bytes()).unwrap_or_default();
-    // SAFETY: the name is a C string, we load only NVIDIA's libraries, and a failure has a message.
-    unsafe {
-        let library = libc::dlopen(name.as_ptr(), libc::RTLD_LAZY);
-        if library.is_null() { Err(text(libc::dlerror() as usize)) } else { Ok(library) }
+    /// As 130001 stands for the first update of 13.0. Those of CUDA 12 are below 100.
+    /// Later ones do not tell without a driver.
+    pub fn version(&self) -> Option<u32> {
+        let mut version = 0;
+        // SAFETY: it stores an integer.
+        unsafe {
+            std::mem::transmute::<usize, unsafe extern "C" fn(*mut u32) -> i32>(
+                self.0[abi::Function::cuptiGetVersion as usize],
+            )(&mut version)
+        };
+        (version != 0).then_some(version)
     }
 }
 
 /// # Safety
-/// `address` is null or that of a C string.
-unsafe fn text(address: usize) -> String {
-    if address == 0 {
-        return String::new();
-    }
+/// `list` is the address of `count` C strings.
+unsafe fn texts(list: usize, count: usize) -> Vec<String> {
     // SAFETY: the caller's promise.
-    unsafe { CStr::from_ptr(address as *const c_char) }.to_string_lossy().into_owned()
+    (0..count).map(|index| unsafe { text(*(list as *const usize).add(index)) }).collect()
 }

@@ -1,9 +1,19 @@
-//! The range profiler: exact counts for one kernel, which it runs once for each pass.
+//! The range profiler: exact counts for the work of one context.
 
 use std::sync::Arc;
 
 use super::metrics::addresses;
 use super::{Plan, Result, abi};
+use crate::devices::CudaContext;
+
+/// What a measurement covers.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Extent {
+    /// It is run once for each pass.
+    NextKernel,
+    /// The plan must take one pass.
+    AllWork,
+}
 
 /// One measurement. It holds the GPU's counters no longer than that, since others may want them.
 pub struct KernelMeter {
@@ -18,6 +28,17 @@ impl KernelMeter {
     /// # Safety
     /// `context` is the thread's current context, and stays so while this lasts.
     pub unsafe fn start(plan: &Arc<Plan>, context: usize) -> Result<Self> {
+        // SAFETY: the caller's promise.
+        unsafe { Self::start_over(Extent::NextKernel, plan, context) }
+    }
+
+    /// # Safety
+    /// `context` is the thread's current context now, and when this is stopped or dropped.
+    unsafe fn start_over(extent: Extent, plan: &Arc<Plan>, context: usize) -> Result<Self> {
+        let (range, replay) = match extent {
+            Extent::NextKernel => (abi::CUPTI_AutoRange, abi::CUPTI_KernelReplay),
+            Extent::AllWork => (abi::CUPTI_UserRange, abi::CUPTI_UserReplay),
+        };
         let (profiler, list) = (plan.metrics.profiler(), addresses(&plan.names));
         let object = ask!(
             profiler,
@@ -57,8 +78,8 @@ impl KernelMeter {
                 pConfig: plan.image.as_ptr() as usize,
                 counterDataImageSize: size,
                 pCounterDataImage: data,
-                range: abi::CUPTI_AutoRange,
-                replayMode: abi::CUPTI_KernelReplay,
+                range: range,
+                replayMode: replay,
                 maxRangesPerPass: 1,
                 numNestingLevels: 1,
                 minNestingLevel: 1,
@@ -70,13 +91,27 @@ impl KernelMeter {
             cuptiRangeProfilerStart,
             CUpti_RangeProfiler_Start_Params { pRangeProfilerObject: object }
         )?;
+        // NVIDIA's sample pushes one even when CUPTI is to make the ranges.
+        ask!(
+            profiler,
+            cuptiRangeProfilerPushRange,
+            CUpti_RangeProfiler_PushRange_Params {
+                pRangeProfilerObject: object,
+                pRangeName: c"gpuprof".as_ptr() as usize
+            }
+        )?;
         Ok(meter)
     }
 
-    /// The metrics' values, if a kernel was launched.
+    /// The metrics' values, if anything was measured in all the passes.
     pub fn stop(self) -> Result<Option<Vec<f64>>> {
         let (profiler, object) = (self.plan.metrics.profiler(), self.object);
         ask!(
+            profiler,
+            cuptiRangeProfilerPopRange,
+            CUpti_RangeProfiler_PopRange_Params { pRangeProfilerObject: object }
+        )?;
+        let stopped = ask!(
             profiler,
             cuptiRangeProfilerStop,
             CUpti_RangeProfiler_Stop_Params { pRangeProfilerObject: object }
@@ -94,7 +129,10 @@ impl KernelMeter {
                 counterDataImageSize: self.data.len(),
             }
         )?;
-        (found.numTotalRanges > 0).then(|| self.plan.evaluate(&self.data, 0)).transpose()
+        let is_whole = self.plan.passes == 1 || stopped.isAllPassSubmitted != 0;
+        (found.numTotalRanges > 0 && is_whole)
+            .then(|| self.plan.evaluate(&self.data, 0))
+            .transpose()
     }
 }
 
@@ -105,5 +143,41 @@ impl Drop for KernelMeter {
             cuptiRangeProfilerDisable,
             CUpti_RangeProfiler_Disable_Params { pRangeProfilerObject: self.object }
         );
+    }
+}
+
+/// Measurements one after another in a context, from any thread.
+pub struct ContextMeter {
+    plan: Arc<Plan>,
+    extent: Extent,
+    meter: Option<KernelMeter>,
+    context: CudaContext,
+}
+
+impl ContextMeter {
+    /// Work that has been submitted is waited for, and not counted.
+    pub fn start(plan: Plan, context: CudaContext, extent: Extent) -> Result<Self> {
+        let mut meter = Self { plan: Arc::new(plan), extent, meter: None, context };
+        meter.take().map(|_| meter)
+    }
+
+    /// Waits for the context's work, ends the measurement and begins the next.
+    pub fn take(&mut self) -> Result<Option<Vec<f64>>> {
+        self.context.enter(|context| {
+            self.context.wait()?;
+            let values = self.meter.take().map(KernelMeter::stop).transpose()?;
+            // SAFETY: the context has been entered, as it is wherever the meter is stopped.
+            self.meter =
+                Some(unsafe { KernelMeter::start_over(self.extent, &self.plan, context) }?);
+            Ok(values.flatten())
+        })
+    }
+}
+
+impl Drop for ContextMeter {
+    fn drop(&mut self) {
+        let _ = self.context.enter(|_| self.meter.take().map(KernelMeter::stop).transpose());
+        // The context has been destroyed, and the meter's object with it.
+        std::mem::forget(self.meter.take());
     }
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::metrics::addresses;
-use super::{Plan, Result, abi};
+use super::{Chip, Plan, Result, abi};
 
 /// Holds seconds of samples at the shortest interval.
 const HARDWARE_BUFFER_BYTES: usize = 256 << 20;
@@ -29,7 +29,14 @@ pub struct Interval {
 
 impl PmSampler {
     /// The plan must take one pass.
-    pub fn start(plan: Plan, ordinal: u32, interval: Duration) -> Result<Self> {
+    pub fn start(plan: Plan, chip: &Chip, interval: Duration) -> Result<Self> {
+        let ordinal = chip.ordinal().ok_or("the chip is not in this machine")?;
+        // These have no timer of fixed frequency, but their clock's cycle is near a nanosecond.
+        let trigger = if chip.name().starts_with("TU") || chip.name() == "GA100" {
+            abi::CUPTI_PM_SAMPLING_TRIGGER_MODE_GPU_SYSCLK_INTERVAL
+        } else {
+            abi::CUPTI_PM_SAMPLING_TRIGGER_MODE_GPU_TIME_INTERVAL
+        };
         let profiler = plan.metrics.profiler().clone();
         let object = ask!(
             profiler,
@@ -47,7 +54,7 @@ impl PmSampler {
                 pConfig: sampler.plan.image.as_ptr() as usize,
                 hardwareBufferSize: HARDWARE_BUFFER_BYTES,
                 samplingInterval: interval.as_nanos() as u64,
-                triggerMode: abi::CUPTI_PM_SAMPLING_TRIGGER_MODE_GPU_TIME_INTERVAL,
+                triggerMode: trigger,
             }
         )?;
         let list = addresses(&sampler.plan.names);

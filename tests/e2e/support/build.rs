@@ -141,6 +141,14 @@ impl Cuda {
         Scratch::new().with(("LD_LIBRARY_PATH", folder_of(&self.libcuda())))
     }
 
+    /// A folder in which programs find the driver, NVML and a libcupti that can count.
+    pub fn scratch_with_counters(self) -> Scratch {
+        let folders = [self.libcuda(), self.libnvml()].map(|path| folder_of(&path)).join(":");
+        Scratch::new()
+            .with(("LD_LIBRARY_PATH", format!("{folders}:{}/lib", self.toolkit())))
+            .with(("CUPTI_PATH", self.libcupti_with_counters()))
+    }
+
     pub fn scratch(self) -> Scratch {
         Scratch::new().with((
             "LD_LIBRARY_PATH",

@@ -1,0 +1,138 @@
+//! A kind of NVIDIA chip, and what the one in this machine allows.
+
+use std::sync::OnceLock;
+
+use super::{Collection, NO_PERMISSION, Profiler, Result, abi, texts};
+use crate::library::{place, text};
+
+pub struct Chip {
+    profiler: Profiler,
+    name: String,
+    ordinal: Option<u32>,
+    /// By collection.
+    availability: [OnceLock<Vec<u8>>; 2],
+}
+
+impl Profiler {
+    /// The chip of the device with this ordinal. CUDA must have been initialised.
+    pub fn chip(&self, ordinal: u32) -> Result<Chip> {
+        ask!(self, cuptiProfilerInitialize, CUpti_Profiler_Initialize_Params {})?;
+        let answer = ask!(
+            self,
+            cuptiDeviceGetChipName,
+            CUpti_Device_GetChipName_Params { deviceIndex: ordinal as usize }
+        )?;
+        // SAFETY: CUPTI has just pointed to a C string.
+        Ok(Chip::new(self, unsafe { text(answer.pChipName) }, Some(ordinal)))
+    }
+
+    /// A chip that need not be present.
+    pub fn chip_named(&self, name: &str) -> Result<Chip> {
+        let found = ask!(
+            self,
+            cuptiProfilerHostGetSupportedChips,
+            CUpti_Profiler_Host_GetSupportedChips_Params {}
+        )?;
+        // SAFETY: CUPTI has just listed them.
+        let known = unsafe { texts(found.ppChipNames, found.numChips) };
+        match known.iter().find(|known| known.eq_ignore_ascii_case(name)) {
+            Some(name) => Ok(Chip::new(self, name.clone(), None)),
+            None => Err(format!("this libcupti knows no chip {name}; it has {}", known.join(", "))),
+        }
+    }
+}
+
+impl Chip {
+    fn new(profiler: &Profiler, name: String, ordinal: Option<u32>) -> Self {
+        Self { profiler: profiler.clone(), name, ordinal, availability: Default::default() }
+    }
+
+    /// Such as GH100.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub(super) fn ordinal(&self) -> Option<u32> {
+        self.ordinal
+    }
+
+    /// Which counters this very device has. For ranges, only a thread in its context can tell.
+    pub(super) fn availability(&self, collection: Collection) -> Result<&[u8]> {
+        let known = &self.availability[collection as usize];
+        if let Some(image) = known.get() {
+            return Ok(image);
+        }
+        let ordinal = self.ordinal.ok_or("the chip is not in this machine")?;
+        let ask = |size, image| match collection {
+            Collection::PerKernel if current_ordinal() != Some(ordinal) => {
+                Err("the thread is in no context of the device".into())
+            }
+            Collection::PerKernel => ask!(
+                self.profiler,
+                cuptiProfilerGetCounterAvailability,
+                CUpti_Profiler_GetCounterAvailability_Params {
+                    counterAvailabilityImageSize: size,
+                    pCounterAvailabilityImage: image
+                }
+            )
+            .map(|answer| answer.counterAvailabilityImageSize),
+            Collection::Sampled => ask!(
+                self.profiler,
+                cuptiPmSamplingGetCounterAvailability,
+                CUpti_PmSampling_GetCounterAvailability_Params {
+                    deviceIndex: ordinal as usize,
+                    counterAvailabilityImageSize: size,
+                    pCounterAvailabilityImage: image
+                }
+            )
+            .map(|answer| answer.counterAvailabilityImageSize),
+        };
+        let mut image = vec![0; ask(0, 0)?];
+        ask(image.len(), place(&mut image[..]))?;
+        Ok(known.get_or_init(|| image))
+    }
+
+    /// Fails if the device is sure to refuse this user. It makes no context, which could keep a
+    /// program off a GPU in exclusive mode.
+    pub fn check(&self, collection: Collection) -> Result<()> {
+        let ordinal = self.ordinal.ok_or("the chip is not in this machine")?;
+        let api = match collection {
+            Collection::PerKernel => abi::CUPTI_PROFILER_RANGE_PROFILING,
+            Collection::Sampled => abi::CUPTI_PROFILER_PM_SAMPLING,
+        };
+        // An older libcupti cannot be asked about sampling.
+        let support = ask!(
+            self.profiler,
+            cuptiProfilerDeviceSupported,
+            CUpti_Profiler_DeviceSupported_Params { cuDevice: ordinal, api: api }
+        )
+        .unwrap_or_default();
+        let refusals = [
+            abi::CUPTI_PROFILER_CONFIGURATION_UNSUPPORTED,
+            abi::CUPTI_PROFILER_CONFIGURATION_DISABLED,
+        ];
+        let obstacles = [
+            (support.architecture, "it is too old"),
+            (support.sli, "SLI is on"),
+            (support.vGpu, "it is a virtual GPU on which profiling is not enabled"),
+            (support.confidentialCompute, "confidential computing is on"),
+            (support.cmp, "it is made for mining"),
+            (support.wsl, "this release of WSL does not allow it"),
+            (support.isSupported, "CUPTI does not say why"),
+        ];
+        if refusals.contains(&support.isSupported)
+            && let Some((_, cause)) = obstacles.iter().find(|(level, _)| refusals.contains(level))
+        {
+            return Err(format!("this {} cannot count in this way: {cause}", self.name));
+        }
+        // Both ways need the same permission, and this question needs no context.
+        match self.availability(Collection::Sampled) {
+            Err(cause) if cause == NO_PERMISSION => Err(cause),
+            _ => Ok(()),
+        }
+    }
+}
+
+fn current_ordinal() -> Option<u32> {
+    crate::devices::CudaDriver::load().ok()?.current_ordinal()
+}

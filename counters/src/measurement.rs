@@ -1,0 +1,82 @@
+//! Adds up a session's readings into one value for each counter.
+
+use crate::{ErrorKind, Kind, Options, Reading, Result, Session, Source, Stop};
+
+/// What some counters of one source have come to since a start.
+pub struct Measurement {
+    session: Box<dyn Session>,
+    tallies: Vec<Tally>,
+}
+
+impl Measurement {
+    /// Starts from zero.
+    pub fn start(source: &dyn Source, names: &[String], options: &Options) -> Result<Self> {
+        let tally = |name: &String| Ok(Tally::new(source.counter(name)?.kind));
+        let tallies = names.iter().map(tally).collect::<Result<_>>()?;
+        Ok(Self { tallies, session: source.start(names, options)? })
+    }
+
+    /// The values up to now, in the order of the names. One that is not known is NaN.
+    pub fn read(&mut self) -> Result<Vec<f64>> {
+        let readings = self.session.read(true).map_err(|stop| match stop {
+            Stop::Gone => ErrorKind::Lost.because("the process has ended"),
+            Stop::Failed(error) => error,
+        })?;
+        for Reading { start, end, values } in readings {
+            for (tally, value) in self.tallies.iter_mut().zip(values) {
+                tally.add(value, (end - start).as_secs_f64());
+            }
+        }
+        Ok(self.tallies.iter().map(Tally::value).collect())
+    }
+
+    /// Counts from the moment of the last read.
+    pub fn zero(&mut self) {
+        for tally in &mut self.tallies {
+            *tally = Tally { origin: Some(tally.amount), ..Tally::new(tally.kind) };
+        }
+    }
+}
+
+struct Tally {
+    kind: Kind,
+    amount: f64,
+    /// A running total's value at the start.
+    origin: Option<f64>,
+    /// Of the readings in a mean.
+    seconds: f64,
+}
+
+impl Tally {
+    fn new(kind: Kind) -> Self {
+        let amount = if matches!(kind, Kind::Increase | Kind::Mean) { 0.0 } else { f64::NAN };
+        Self { kind, amount, origin: None, seconds: 0.0 }
+    }
+
+    fn add(&mut self, value: f64, seconds: f64) {
+        self.origin.get_or_insert(value);
+        match self.kind {
+            Kind::Total | Kind::Level => self.amount = value,
+            Kind::Increase => self.amount += value,
+            // A ratio has no value for a stretch in which nothing happened.
+            Kind::Mean if value.is_nan() || seconds == 0.0 => {}
+            Kind::Mean => {
+                self.seconds += seconds;
+                self.amount += (value - self.amount) * (seconds / self.seconds);
+            }
+            Kind::Least => self.amount = self.amount.min(value),
+            Kind::Most => self.amount = self.amount.max(value),
+        }
+    }
+
+    fn value(&self) -> f64 {
+        match self.kind {
+            // A total that has fallen was reset meanwhile.
+            Kind::Total => (self.origin.map(|origin| self.amount - origin))
+                .filter(|&increase| increase >= 0.0)
+                .unwrap_or(f64::NAN),
+            Kind::Mean if self.seconds == 0.0 => f64::NAN,
+            _ => self.amount,
+        }
+    }
+}

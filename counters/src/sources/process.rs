@@ -1,0 +1,39 @@
+//! What Linux counts for every process. For a CPU device these are the device's counters.
+
+use std::time::Duration;
+
+use gpuprof_bindings::linux::cpu_time_ns;
+use procfs::process::Process;
+use rustix::time::{ClockId, clock_getres};
+
+use super::polled::{Polled, Sensor};
+use crate::{Kind, Result, Stop, Subject, common};
+
+/// It holds the process's folder open, so a later process with its pid is not taken for it.
+/// None stands for whichever process asks, which after a fork is not the one that made the source.
+pub fn open(pid: Option<u32>) -> Result<Process> {
+    let process = pid.map_or_else(Process::myself, |pid| Process::new(pid as i32));
+    Ok(process.map_err(|error| error.to_string())?)
+}
+
+pub fn source(pid: Option<u32>) -> Polled {
+    // The time of a running thread is brought up to date at each scheduler tick.
+    let tick = Duration::from_nanos(clock_getres(ClockId::MonotonicCoarse).tv_nsec as u64);
+    let counters = vec![
+        common::CPU_TIME.counter(Kind::Total, tick),
+        common::PAGE_FAULTS.counter(Kind::Total, Duration::ZERO),
+        common::RESIDENT.counter(Kind::Level, Duration::ZERO),
+    ];
+    let sensor = Sensor::new(counters, move |_| {
+        let process = open(pid)?;
+        Ok(Box::new(move || {
+            let time = cpu_time_ns(process.pid as u32);
+            // Read second, since its success shows that the pid was still this process's.
+            let stat = process.stat().map_err(|_| Stop::Gone)?;
+            let resident = (stat.rss > 0).then(|| stat.rss * procfs::page_size());
+            let values = [time, Some(stat.minflt + stat.majflt), resident];
+            Ok(values.map(|value| value.map_or(f64::NAN, |value| value as f64)).into())
+        }))
+    });
+    Polled::new(Subject::process(pid), Duration::ZERO, vec![sensor])
+}

@@ -1,0 +1,175 @@
+//! Intel's GPUs: the real Level Zero loaders, over the driver of `tests/doubles/libze_driver.c`.
+
+use itertools::Itertools;
+
+use super::*;
+use crate::counters::trace_long_kernels;
+
+/// With Debian's loader, which is too old to start Sysman by itself. `folders` come first.
+fn with_libraries(folders: &[String]) -> Scratch {
+    let driver = compile_as("libze_driver.so", "doubles/libze_driver.c", &["-shared", "-fPIC"]);
+    bare(Scratch::new())
+        .with(("ZE_ENABLE_ALT_DRIVERS", driver))
+        .with(("LD_LIBRARY_PATH", folders.join(":")))
+}
+
+fn on_each_loader(folders: &[String]) -> Vec<Scratch> {
+    let newer = from_conda("level-zero").map(|prefix| prefix.join("lib").display().to_string());
+    let newer = newer.map(|folder| with_libraries(&[folders, &[folder]].concat()));
+    [with_libraries(folders).with(("ZES_ENABLE_SYSMAN", "1"))].into_iter().chain(newer).collect()
+}
+
+/// What gives kernels on the same PCI addresses.
+fn kernels() -> [String; 2] {
+    [CUDA_13.libcuda(), CUDA_13.libcupti()].map(|path| folder_of(&path))
+}
+
+#[test]
+fn cards_are_listed_once_with_their_tiles_in_either_hierarchy() {
+    for scratch in on_each_loader(&[]) {
+        let listed = |scratch: &Scratch| {
+            squeezed(
+                &scratch.info(&["-l"]).ok().stdout.replace("GPU", "").replace("Double Max", ""),
+            )[2..]
+                .to_vec()
+        };
+        assert_eq!(
+            listed(&scratch),
+            [
+                "1 Intel 0000:3a:00.0 level_zero:0",
+                "1.0 Intel 0000:3a:00.0 level_zero:0",
+                "1.1 Intel 0000:3a:00.0 level_zero:1",
+                "2 Intel 0000:b1:00.0 level_zero:1"
+            ]
+        );
+        let card = &scratch.info_json(&["-d", "1"])["devices"][0];
+        let properties =
+            [card, &card["sub_devices"][1]].map(|device| device["apis"][0]["properties"].clone());
+        assert_eq!(
+            fields(&properties.to_vec().into(), "eus,sub_group_sizes,memory_1_name"),
+            ["1024,[16,32],HBM", "512,[16,32],null"]
+        );
+        let works = ["tracing.level_zero", "counters.sysman", "counters.level_zero"]
+            .map(|name| &card["features"][name]["works"]);
+        assert_eq!(works, [false, true, true], "{card:#}");
+        assert_eq!(
+            listed(&scratch.with(("ZE_FLAT_DEVICE_HIERARCHY", "FLAT"))),
+            [
+                "1 Intel 0000:3a:00.0",
+                "1.0 Intel 0000:3a:00.0 level_zero:1",
+                "1.1 Intel 0000:3a:00.0 level_zero:2",
+                "2 Intel 0000:b1:00.0 level_zero:0"
+            ]
+        );
+    }
+    let both = with_libraries(&kernels()).info_json(&["--list"]);
+    assert_eq!(fields(&both["devices"][2]["apis"], "api"), ["cuda", "level_zero"]);
+}
+
+#[test]
+fn the_metric_tree_has_sets_types_units_and_information_items() {
+    for scratch in on_each_loader(&[]) {
+        let metrics = &scratch.info_json(&["-m", "-d", "1"])["metrics"];
+        let sets =
+            fields(metrics, "component,group,set").into_iter().dedup_with_count().collect_vec();
+        let wanted = [
+            "sysman,common,default",
+            "level_zero,1,ComputeBasic",
+            "level_zero,1,MemoryProfile",
+            "level_zero,1,QueriesOnly",
+        ];
+        assert_eq!(sets, wanted.map(|set| (7, set.to_owned())));
+        assert_eq!(
+            fields(metrics, "name,kind,type,unit,description")[7..12],
+            [
+                "ComputeBasic.GpuTime,counter,uint64,ns,About GpuTime",
+                "ComputeBasic.GpuBusy,ratio,float32,percent,About GpuBusy",
+                "ComputeBasic.AvgGpuCoreFrequencyMHz,ratio,uint32,MHz,About AvgGpuCoreFrequencyMHz",
+                "ComputeBasic.BytesRead,counter,uint64,bytes,About BytesRead",
+                "ComputeBasic.QueryBeginTime,information,uint64,ns,About QueryBeginTime",
+            ]
+        );
+    }
+    let scratch = with_libraries(&[]).with(("ZET_ENABLE_METRICS", "0"));
+    assert_mentions(
+        &scratch.info(&["-m", "-d", "1"]).ok().stdout,
+        &["ZES_ENABLE_SYSMAN=1", "libigdmd.so.1"],
+    );
+    let scratch = with_libraries(&[]);
+    report::unpack(&scratch, &["-m", "ComputeBasic.GpuTime"]);
+    let events = report::table(&scratch, "level_zero/report_events.txt");
+    assert_mentions(
+        &events.project("name,passes,error")[0],
+        &["ComputeBasic.GpuTime,1,", "OpenCL driver"],
+    );
+}
+
+#[test]
+fn streamed_samples_and_sysmans_are_joined_to_kernels() {
+    let names = "default,ComputeBasic.BytesRead,ComputeBasic.GpuBusy,ComputeBasic.HostTime";
+    for scratch in on_each_loader(&kernels()) {
+        trace_long_kernels(&scratch, &["--counters", names, "--sample-interval", "1ms"]).ok();
+        assert!(!scratch.summary().contains("Warnings"), "{}", scratch.summary());
+        let kernels = scratch.table("kernels");
+        kernels.assert_counts(
+            "ComputeBasic.GpuBusy:tile=1,ComputeBasic.GpuBusy,gpu.power_w,gpu.clock_mhz,gpu.throttled,gpu.temperature_c,gpu.memory_used_bytes",
+            &[("41.5,,300,1400,1,90,2000", 2), (",40.5,120,1600,0,60.5,1000", 1)],
+        );
+        for (kernel, (tile, rate, busy)) in kernels.rows.iter().zip([
+            (":tile=0", 1.0, 75.0),
+            (":tile=1", 2.0, 75.0),
+            ("", 1.0, 50.0),
+        ]) {
+            let duration = kernel.float("duration_ns");
+            assert_near(
+                kernel.float(&format!("ComputeBasic.BytesRead{tile}")),
+                rate * duration,
+                0.05,
+            );
+            assert_near(
+                kernel.float("gpu.energy_j"),
+                kernel.float("gpu.power_w") * duration / 1e9,
+                0.15,
+            );
+            assert_near(kernel.float("gpu.busy_percent"), busy, 0.001);
+        }
+        // Both of these tell the host's time: one when it is polled, and one by way of the GPU's clock.
+        let samples = scratch.table("samples").only("agent", "Agent 2");
+        let offset = |counter, ns_per_unit: f64| {
+            let rows = samples.only("counter", counter).rows;
+            let offsets =
+                rows.iter().map(|row| row.float("value") * ns_per_unit - row.float("time_ns"));
+            offsets.sorted_by(f64::total_cmp).nth(rows.len() / 2).unwrap()
+        };
+        let error_ns = offset("ComputeBasic.HostTime", 1.0) - offset("gpu.energy_j", 1e9 / 120.0);
+        assert!(error_ns.abs() < 200_000.0, "{error_ns}");
+    }
+}
+
+#[test]
+fn what_cannot_be_streamed_is_refused_and_what_is_lost_is_reported() {
+    let scratch = with_libraries(&kernels());
+    let trace = |scratch: &Scratch, names| trace_long_kernels(scratch, &["--counters", names]);
+    trace(&scratch, "GpuBusy").refused(&["nearest are ComputeBasic.GpuBusy"]);
+    trace(&scratch, "QueriesOnly.GpuBusy").refused(&["cannot be sampled"]);
+    trace(&scratch, "ComputeBasic.GpuBusy,MemoryProfile.BytesRead,ComputeBasic.GpuTime")
+        .refused(&["2 passes", "--counters ComputeBasic.GpuBusy,ComputeBasic.GpuTime; --counters MemoryProfile.BytesRead"]);
+    let environment = scratch.trace(&["--counters", "ComputeBasic.GpuBusy", "env"]).ok().stdout;
+    assert!(!environment.contains("ZET_ENABLE_METRICS"));
+
+    let mut scratch = scratch.with(("DOUBLE_ZE", "restricted"));
+    trace(&scratch, "ComputeBasic.GpuBusy").refused(&["cannot sample", "perf_stream_paranoid"]);
+    for (fault, cause) in [("drops", "--sample-interval"), ("skewed", "do not follow its clock")] {
+        scratch = scratch.with(("DOUBLE_ZE", fault));
+        scratch.trace(&["--counters", "ComputeBasic.GpuBusy", "sleep", "0.3"]).ok();
+        assert_mentions(&scratch.summary(), &["Sampling of some counters has stopped", cause]);
+    }
+}
+
+#[test]
+fn an_event_set_reads_a_streamer() {
+    let scratch = with_libraries(&[]).with(("ZET_ENABLE_METRICS", "1"));
+    let output =
+        scratch.run(&[&event_sets::example(), "ComputeBasic.GpuBusy:device=1"]).ok().stdout;
+    assert_eq!(output, "level_zero:::ComputeBasic.GpuBusy:device=1 41.5 percent\n");
+}
