@@ -1,12 +1,15 @@
 """Checks on counters, with a kernel that reads a known amount."""
 
+import csv
+import json
 import os
 import subprocess
+import tarfile
 import time
 from pathlib import Path
 from typing import Any
 
-from .bench import Bench, Traced, check, expect, expect_equal
+from .bench import ROOT, Bench, Traced, check, expect, expect_equal
 
 BYTES = 4 << 30
 READ = "dram__bytes_read.sum"
@@ -58,6 +61,41 @@ def sampled_counters(bench: Bench) -> str:
     error = worst_error(copies, traced.summary)
     expect(abs(error) < 15, f"{READ} is off by {error:+.2f}%")
     return f"{READ} within {error:+.2f}% for each of {len(copies)} kernels of 3 ms"
+
+
+@check(alone=True)
+def event_set_counters(bench: Bench) -> str:
+    library = [f"-L{bench.commands}", "-lgpuprof_events", "-Xlinker", f"-rpath={bench.commands}"]
+    flags = ["-DEVENT_SET", f"-I{ROOT}/events/include", *library]
+    output = bench.run([bench.build("gpu/known_traffic.cu", *flags), "3"])
+    totals = [float(line) for line in output.split()]
+    expect_equal(len(totals), 3, "reads")
+    copies = [{READ: total / launches} for launches, total in enumerate(totals, 1)]
+    error = worst_error(copies, output)
+    expect(abs(error) < 5, f"{READ} is off by {error:+.2f}%")
+    return f"{READ} within {error:+.2f}% at each of {len(totals)} reads"
+
+
+@check(alone=True)
+def device_report(bench: Bench) -> str:
+    bench.need_gpu()
+    options = ["--report", "--overwrite", "--json", "--metrics", "^dram__bytes_read$"]
+    answer = json.loads(bench.run([bench.commands / "gpuprof-info", *options]))
+    with tarfile.open(bench.output / answer["report"]) as archive:
+        files = {
+            member.name.split("/", 1)[1]: file.read()
+            for member in archive
+            if (file := archive.extractfile(member))
+        }
+    features = json.loads(files["device.json"])["devices"][0]["features"]
+    expect_equal({name: it for name, it in features.items() if not it["works"]}, {}, "features")
+    (row,) = csv.DictReader(files["cuda/report_events.txt"].decode().splitlines(), delimiter="\t")
+    expect(row["value"], row["error"])
+    copied = json.loads(files["versions.json"])["kernel_copies_bytes"]
+    error = 100 * (float(row["value"]) / copied - 1)
+    # The cache may still hold some of what the warm-up read.
+    expect(abs(error) < 15, f"{READ} is off by {error:+.2f}%")
+    return f"all {len(features)} features work, and {READ} is within {error:+.2f}%"
 
 
 @check(alone=True)

@@ -20,6 +20,18 @@ pub enum MetricType {
     Throughput = abi::CUPTI_METRIC_TYPE_THROUGHPUT,
 }
 
+impl MetricType {
+    /// The plainest metric with this base name. CUDA 12 answers no question about a bare one.
+    pub fn plainest(self, base: &str) -> String {
+        let suffix = match self {
+            Self::Counter => "sum",
+            Self::Ratio => "ratio",
+            Self::Throughput => "avg.pct_of_peak_sustained_elapsed",
+        };
+        format!("{base}.{suffix}")
+    }
+}
+
 pub struct Properties {
     pub description: String,
     /// The part of the chip that it counts in.
@@ -84,30 +96,15 @@ impl Metrics {
         Ok(unsafe { texts(found.ppMetricNames, found.numMetrics) })
     }
 
-    fn ask_about(
-        &self,
-        name: &CString,
-    ) -> Result<abi::CUpti_Profiler_Host_GetMetricProperties_Params> {
-        ask!(
-            self.profiler,
-            cuptiProfilerHostGetMetricProperties,
-            CUpti_Profiler_Host_GetMetricProperties_Params {
-                pHostObject: self.host,
-                pMetricName: name.as_ptr() as usize
-            }
-        )
-    }
-
     /// The suffixes, such as `.sum`, that go with a base name.
-    pub fn suffixes(&self, base: &str) -> Result<Vec<String>> {
-        let name = c_string(base);
-        let kind = self.ask_about(&name)?.metricType;
+    pub fn suffixes(&self, base: &str, kind: MetricType) -> Result<Vec<String>> {
+        let name = c_string(kind.plainest(base));
         let found = ask!(
             self.profiler,
             cuptiProfilerHostGetSubMetrics,
             CUpti_Profiler_Host_GetSubMetrics_Params {
                 pHostObject: self.host,
-                metricType: kind,
+                metricType: kind as u32,
                 pMetricName: name.as_ptr() as usize
             }
         )?;
@@ -115,9 +112,16 @@ impl Metrics {
         Ok(unsafe { texts(found.ppSubMetrics, found.numOfSubmetrics) })
     }
 
-    /// The name may have a suffix, on which the unit depends.
     pub fn properties(&self, metric: &str) -> Result<Properties> {
-        let found = self.ask_about(&c_string(metric))?;
+        let name = c_string(metric);
+        let found = ask!(
+            self.profiler,
+            cuptiProfilerHostGetMetricProperties,
+            CUpti_Profiler_Host_GetMetricProperties_Params {
+                pHostObject: self.host,
+                pMetricName: name.as_ptr() as usize
+            }
+        )?;
         // SAFETY: CUPTI has just pointed to C strings, or to nothing.
         let [description, hardware_unit, unit] =
             [found.pDescription, found.pHwUnit, found.pDimUnit]

@@ -52,6 +52,14 @@ struct Catalog {
     base_names: HashMap<String, usize>,
 }
 
+impl Catalog {
+    /// None unless it is a base name.
+    fn suffixes(&self, base: &str) -> profiler::Result<Vec<String>> {
+        let index = self.base_names.get(base);
+        index.map_or(Ok(Vec::new()), |&index| self.all.suffixes(base, TYPES[index].0))
+    }
+}
+
 pub fn sources(search: &Search, collection: Collection) -> profiler::Result<Vec<Nvidia>> {
     let devices = CudaDriver::load()?.devices()?;
     let cupti = Cupti::load(search)?;
@@ -174,9 +182,9 @@ impl Source for Nvidia {
             catalog.base_names.iter().map(|(name, &index)| (index, name)).collect();
         names.sort();
         let metric = |(index, name): (usize, &String)| {
+            let ((kind, role, set), name) = (TYPES[index], name.clone());
             let profiler::Properties { description, hardware_unit: group, unit } =
-                catalog.all.properties(name)?;
-            let ((_, role, set), name) = (TYPES[index], name.clone());
+                catalog.all.properties(&kind.plainest(&name))?;
             Ok(Metric {
                 group,
                 set: set.into(),
@@ -191,7 +199,7 @@ impl Source for Nvidia {
     }
 
     fn sub_metrics(&self, metric: &str) -> Result<Vec<String>> {
-        let suffixes = self.catalog()?.all.suffixes(metric)?;
+        let suffixes = self.catalog()?.suffixes(metric)?;
         Ok(suffixes.iter().map(|suffix| format!("{metric}{suffix}")).collect())
     }
 
@@ -203,7 +211,7 @@ impl Source for Nvidia {
         else {
             return Ok(None);
         };
-        if !catalog.all.suffixes(base)?.iter().any(|known| known == suffix) {
+        if !catalog.suffixes(base)?.iter().any(|known| known == suffix) {
             return Ok(None);
         }
         let (kind, resolution) = match suffix {

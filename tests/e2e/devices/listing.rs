@@ -118,6 +118,15 @@ fn a_narrow_pattern_shows_sub_metrics_and_their_passes() {
 }
 
 #[test]
+fn the_cupti_of_cuda_12_lists_too_though_it_takes_no_bare_names() {
+    let scratch = with_real_cupti().with(("CUPTI_PATH", CUDA_12.toolkit()));
+    let all = scratch.info(&["-m", "-a", "GH100"]).ok().stdout;
+    assert_mentions(&all, &["cuda: 3379 counters, 199 ratios, 56 throughputs"]);
+    let text = squeezed(&scratch.info(&["-m", READ, "-a", "GH100"]).ok().stdout);
+    assert!(text.contains(&format!("{READ} byte 1")), "{text:?}");
+}
+
+#[test]
 fn what_cannot_be_listed_is_refused_with_the_remedy() {
     let scratch = with_real_cupti();
     scratch.info(&["-d", "99"]).refused(&["no device 99", "--list"]);
