@@ -2,8 +2,9 @@
 //! have kept their places since CUDA 12.0.
 
 mod search;
+pub mod version;
 
-pub use search::{can_load, is_named, search, within};
+pub use search::{is_named, search, within};
 
 functions! {
     cuptiSubscribe/3, cuptiUnsubscribe/1, cuptiEnableCallback/4, cuptiGetCallbackName/3,

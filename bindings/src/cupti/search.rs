@@ -45,10 +45,6 @@ pub fn within(path: &Path) -> Result<PathBuf, String> {
     })
 }
 
-pub fn can_load(path: &Path) -> Result<(), String> {
-    crate::library::Library::open(path).map(drop)
-}
-
 pub fn is_named(path: &Path, prefix: &str) -> bool {
     path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(prefix.as_bytes()))
 }

@@ -1,4 +1,4 @@
-//! CUPTI's hardware-counter APIs, from CUDA 12.6 on. Each function but the last takes one
+//! CUPTI's hardware-counter APIs, from CUDA 12.6 on. Each function takes one
 //! structure, which starts with its own size. CUPTI accepts only the sizes that a release has had.
 
 functions! {
@@ -17,7 +17,7 @@ functions! {
     cuptiRangeProfilerCounterDataImageInitialize/1, cuptiRangeProfilerGetCounterDataInfo/1,
     cuptiRangeProfilerDisable/1, cuptiRangeProfilerPushRange/1, cuptiRangeProfilerPopRange/1,
     cuptiProfilerDeviceSupported/1, cuptiProfilerGetCounterAvailability/1,
-    cuptiPmSamplingGetCounterAvailability/1, cuptiProfilerHostGetSupportedChips/1, cuptiGetVersion/1,
+    cuptiPmSamplingGetCounterAvailability/1, cuptiProfilerHostGetSupportedChips/1,
 }
 
 constants! {

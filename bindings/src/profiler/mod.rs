@@ -103,19 +103,6 @@ impl Profiler {
             error => Err(format!("{name} failed with CUPTI error {error}")),
         }
     }
-
-    /// As 130001 stands for the first update of 13.0. Those of CUDA 12 are below 100.
-    /// Later ones do not tell without a driver.
-    pub fn version(&self) -> Option<u32> {
-        let mut version = 0;
-        // SAFETY: it stores an integer.
-        unsafe {
-            std::mem::transmute::<usize, unsafe extern "C" fn(*mut u32) -> i32>(
-                self.0[abi::Function::cuptiGetVersion as usize],
-            )(&mut version)
-        };
-        (version != 0).then_some(version)
-    }
 }
 
 /// # Safety

@@ -147,7 +147,8 @@ impl Chosen {
         let mut causes = Vec::new();
         for component in Component::for_name(first) {
             if vendor.is_none() || component.vendor() == vendor {
-                match component.sources(&search) {
+                let working = |sources: Vec<Arc<dyn Source>>| sources[0].check().map(|()| sources);
+                match component.sources(&search).and_then(working) {
                     Ok(sources) => return self.watch(&sources[..1], "gpu."),
                     Err(error) => causes.push(error.message),
                 }

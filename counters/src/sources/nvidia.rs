@@ -44,6 +44,7 @@ pub struct Nvidia {
 struct Cupti {
     path: PathBuf,
     profiler: Profiler,
+    version: Option<u32>,
 }
 
 struct Catalog {
@@ -94,7 +95,7 @@ pub fn absent_chip(name: &str, search: &Search) -> Result<Vec<(Component, Arc<dy
 
 /// The libcupti that would give a program's kernels their times.
 pub fn cupti_path(search: &Search) -> Result<PathBuf> {
-    Ok(Cupti::find(search, |path| cupti::can_load(path).map(|()| path.into()))?)
+    Ok(Cupti::find(search, |path| cupti::version::of(path).map(|_| path.into()))?)
 }
 
 impl Cupti {
@@ -124,9 +125,15 @@ impl Cupti {
     }
 
     fn load(search: &Search) -> profiler::Result<Self> {
-        let open = |path: &Path| Ok(Self { path: path.into(), profiler: Profiler::load(path)? });
+        let open = |path: &Path| {
+            Ok(Self {
+                path: path.into(),
+                profiler: Profiler::load(path)?,
+                version: cupti::version::of(path)?,
+            })
+        };
         let cupti = Self::find(search, open)?;
-        if cupti.profiler.version().is_none_or(|version| version >= NEEDS_DRIVER_FROM)
+        if cupti.version.is_none_or(|version| version >= NEEDS_DRIVER_FROM)
             && CudaDriver::load().is_err()
         {
             return Err(format!(
@@ -171,8 +178,7 @@ impl Source for Nvidia {
 
     fn details(&self) -> Vec<(&'static str, String)> {
         let chip = self.chip.iter().map(|chip| ("chip", chip.name().into()));
-        let version =
-            self.cupti.profiler.version().map(|version| ("cupti_version", version.to_string()));
+        let version = self.cupti.version.map(|version| ("cupti_version", version.to_string()));
         chip.chain(version).chain([("cupti", self.cupti.path.display().to_string())]).collect()
     }
 
