@@ -1,6 +1,11 @@
 //! Adds up a session's readings into one value for each counter.
 
+use std::time::{Duration, Instant};
+
 use crate::{ErrorKind, Kind, Options, Reading, Result, Session, Source, Stop};
+
+/// How long to wait for hardware that samples itself to catch up with a read.
+const PATIENCE: Duration = Duration::from_secs(2);
 
 /// What some counters of one source have come to since a start.
 pub struct Measurement {
@@ -18,13 +23,21 @@ impl Measurement {
 
     /// The values up to now, in the order of the names. One that is not known is NaN.
     pub fn read(&mut self) -> Result<Vec<f64>> {
-        let readings = self.session.read(true).map_err(|stop| match stop {
-            Stop::Gone => ErrorKind::Lost.because("the process has ended"),
-            Stop::Failed(error) => error,
-        })?;
-        for Reading { start, end, values } in readings {
-            for (tally, value) in self.tallies.iter_mut().zip(values) {
-                tally.add(value, (end - start).as_secs_f64());
+        let (asked, mut is_whole) = (Instant::now(), false);
+        while !is_whole {
+            let is_last_try = asked.elapsed() > PATIENCE;
+            let readings = self.session.read(true).map_err(|stop| match stop {
+                Stop::Gone => ErrorKind::Lost.because("the process has ended"),
+                Stop::Failed(error) => error,
+            })?;
+            for Reading { start, end, values } in readings {
+                is_whole = end >= asked;
+                for (tally, value) in self.tallies.iter_mut().zip(values) {
+                    tally.add(value, (end - start).as_secs_f64());
+                }
+            }
+            if is_last_try && !is_whole {
+                return Err(ErrorKind::Lost.because("the GPU has stopped giving samples"));
             }
         }
         Ok(self.tallies.iter().map(Tally::value).collect())

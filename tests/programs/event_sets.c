@@ -249,6 +249,13 @@ static void gpus(long) {
   run_blocks(first, 20), usleep(100000);
   DO(gpuprof_stop_f64(set, values));
   EXPECT(values[0] == 10 && values[1] == 40 && values[2] > 30 && values[2] < 60 && values[2] != 45);
+
+  // More samples gather than one read can take, and the loss must not pass for a small count.
+  set = SET_OF("cuda_sampling:::dram__bytes_read.sum");
+  DO(gpuprof_start(set));
+  usleep(600000);
+  GIVES(ERROR_LOST, gpuprof_read_f64(set, values));
+  GIVES(ERROR_LOST, gpuprof_stop_f64(set, values));
 }
 
 static void *start_elsewhere(void *set) { return (void *)(intptr_t)gpuprof_start(*(gpuprof_set *)set); }

@@ -27,8 +27,7 @@ pub const METRICS_VARIABLE: &str = "ZET_ENABLE_METRICS";
 
 pub const NO_PERMISSION: &str = "the driver keeps this counter for administrators; run with CAP_PERFMON, or set the sysctl dev.i915.perf_stream_paranoid or dev.xe.observation_paranoid to 0";
 pub const BUSY: &str = "another sampler, such as VTune or unitrace, has the GPU's metrics; stop it";
-pub const SAMPLES_LOST: &str =
-    "the GPU took samples faster than they were read; give a longer --sample-interval";
+pub const SAMPLES_LOST: &str = "the GPU took samples faster than they were read; give a longer --sample-interval, or read an event set more often";
 
 /// Sets [`METRICS_VARIABLE`] if it is unset and there is no other thread. Returns whether it did.
 pub fn enable_metrics() -> bool {

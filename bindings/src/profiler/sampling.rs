@@ -11,8 +11,7 @@ const HARDWARE_BUFFER_BYTES: usize = 256 << 20;
 const TIME_PER_DECODE: Duration = Duration::from_millis(400);
 const MIN_SAMPLES_PER_DECODE: u32 = 512;
 
-pub const SAMPLES_LOST: &str =
-    "the GPU took samples faster than they could be read; give a longer --sample-interval";
+pub const SAMPLES_LOST: &str = "the GPU took samples faster than they could be read; give a longer --sample-interval, or read an event set more often";
 
 pub struct PmSampler {
     plan: Plan,

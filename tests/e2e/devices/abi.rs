@@ -35,7 +35,11 @@ fn the_properties_of_devices_match_the_headers_of_cuda_and_opencl() {
             .chain(cupti::version::FUNCTIONS)
             .map(declared)
             .chain(constants(cuda_abi::CONSTANTS));
-        assert_compiles("#include <cupti_version.h>\n", claims, &[&release.include()]);
+        assert_compiles(
+            "#include <cuda.h>\n#include <cupti_version.h>\n",
+            claims,
+            &[&release.include()],
+        );
     }
     let lists =
         [opencl_abi::CONSTANTS, opencl_abi::texts::CONSTANTS, opencl_abi::numbers::CONSTANTS];
