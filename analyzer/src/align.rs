@@ -6,6 +6,7 @@
 
 use std::cmp::Reverse;
 
+use gpuprof_format::read::Timebase;
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
@@ -91,30 +92,37 @@ fn raised(bound: Bound, neighbour: Bound) -> i64 {
 pub struct Alignment(Vec<Bound>);
 
 impl Alignment {
-    /// Moves operations, which come in order of their start, to the host's clock. They keep their
-    /// order and their durations, and two on one queue overlap only if they did on the device.
-    pub fn place<'a>(
-        &'a self,
-        operations: impl Iterator<Item = Operation> + 'a,
-    ) -> impl Iterator<Item = Operation> + 'a {
-        let (mut passed, mut latest_start) = (0, 0);
-        let mut queue_ends: FxHashMap<u32, (i64, i64)> = FxHashMap::default();
-        operations.map(move |mut operation| {
-            let raw = operation.time;
-            passed += self.0[passed..].iter().take_while(|bound| bound.time <= raw).count();
-            let offset = match (self.0[..passed].last(), self.0.get(passed)) {
-                (Some(&before), Some(&after)) => offset_between(before, after, raw),
-                (before, after) => before.or(after).map_or(0, |nearest| nearest.low),
-            };
-            let (raw_end, end) = queue_ends.entry(operation.queue).or_insert((i64::MIN, 0));
-            let after_queue = if raw >= *raw_end { *end } else { 0 };
-            let earliest = operation.launch.get().unwrap_or(0).max(latest_start).max(after_queue);
-            operation.time =
-                (raw + offset).max(earliest).min(gpuprof_format::read::Timebase::LIMIT_NS);
-            latest_start = operation.time;
-            (*raw_end, *end) = (raw + operation.duration, operation.time + operation.duration);
-            operation
-        })
+    pub fn placer(&self) -> Placer<'_> {
+        Placer { bounds: &self.0, passed: 0, latest_start: 0, queue_ends: FxHashMap::default() }
+    }
+}
+
+/// Moves operations, which come in order of their start, to the host's clock. They keep their
+/// order and their durations, and two on one queue overlap only if they did on the device.
+pub struct Placer<'a> {
+    bounds: &'a [Bound],
+    passed: usize,
+    latest_start: i64,
+    /// By queue: the end of its latest operation, on the device's clock and on the host's.
+    queue_ends: FxHashMap<u32, (i64, i64)>,
+}
+
+impl Placer<'_> {
+    #[inline]
+    pub fn start_of(&mut self, operation: &Operation) -> i64 {
+        let raw = operation.time;
+        self.passed +=
+            self.bounds[self.passed..].iter().take_while(|bound| bound.time <= raw).count();
+        let offset = match (self.bounds[..self.passed].last(), self.bounds.get(self.passed)) {
+            (Some(&before), Some(&after)) => offset_between(before, after, raw),
+            (before, after) => before.or(after).map_or(0, |nearest| nearest.low),
+        };
+        let (raw_end, end) = self.queue_ends.entry(operation.queue).or_insert((i64::MIN, 0));
+        let after_queue = if raw >= *raw_end { *end } else { 0 };
+        let earliest = operation.launch.get().unwrap_or(0).max(self.latest_start).max(after_queue);
+        self.latest_start = (raw + offset).max(earliest).min(Timebase::LIMIT_NS);
+        (*raw_end, *end) = (raw + operation.duration, self.latest_start + operation.duration);
+        self.latest_start
     }
 }
 
@@ -155,14 +163,14 @@ mod tests {
                 entry = start + random.i64(2000..8_000_000);
             }
             let alignment = bounds.fit();
-            for (placed, truth) in alignment.place(operations.into_iter()).zip(truth) {
-                assert!(placed.time >= placed.launch.get().unwrap());
-                assert_eq!(placed.duration, 1000);
+            let mut placer = alignment.placer();
+            for (operation, truth) in operations.iter().zip(truth) {
+                let start = placer.start_of(operation);
+                assert!(start >= operation.launch.get().unwrap());
                 let near_jump = jump > 0 && truth.abs_diff(30_000_000_000) < 50_000_000;
                 assert!(
-                    near_jump || placed.time.abs_diff(truth) < 20_000,
-                    "seed {seed}: {} for {truth}",
-                    placed.time
+                    near_jump || start.abs_diff(truth) < 20_000,
+                    "seed {seed}: {start} for {truth}"
                 );
             }
         }

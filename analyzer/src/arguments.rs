@@ -4,18 +4,27 @@ use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::Parser;
+use clap::error::ErrorKind;
+use clap::{CommandFactory, Parser};
 use gpuprof_format::settings::parse_occurrences;
 use jiff::{Timestamp, civil};
 use regex::Regex;
 
-/// Reads a trace that gpuprof-run wrote, or is still writing. Without an output option it prints a
-/// summary.
+use crate::catalog::agents::AgentIndex;
+use crate::report::kernels::GroupBy;
+
+/// Reads traces that gpuprof-run wrote, or is still writing. Without an output option it prints a
+/// summary with findings.
 #[derive(Parser)]
 #[command(name = "gpuprof-analyze", version)]
 pub struct Arguments {
-    /// The trace
-    pub trace: PathBuf,
+    /// The trace, or one for each rank of a job
+    #[arg(value_name = "TRACE", required_unless_present = "diff")]
+    pub traces: Vec<PathBuf>,
+
+    /// Merge all the traces given, even those of an earlier job
+    #[arg(long)]
+    pub mix_jobs: bool,
 
     /// Write each table to PREFIX_TABLE.csv
     #[arg(long, help_heading = "Output")]
@@ -25,6 +34,18 @@ pub struct Arguments {
     #[arg(long, help_heading = "Output")]
     pub json: bool,
 
+    /// Write each table to PREFIX_TABLE.parquet
+    #[arg(long, help_heading = "Output")]
+    pub parquet: bool,
+
+    /// Write all tables to PREFIX.sqlite
+    #[arg(long, help_heading = "Output")]
+    pub sqlite: bool,
+
+    /// Write a report to PREFIX.html, which works offline
+    #[arg(long, help_heading = "Output")]
+    pub html: bool,
+
     /// Write the timeline to PREFIX.pftrace, for ui.perfetto.dev
     #[arg(long, help_heading = "Output")]
     pub perfetto: bool,
@@ -32,6 +53,17 @@ pub struct Arguments {
     /// Write the timeline to PREFIX.trace.json, as Chrome's traceEvents
     #[arg(long, help_heading = "Output")]
     pub chrome: bool,
+
+    /// Print the result of a query in SQLite's dialect; as CSV unless on a terminal
+    #[arg(long, value_name = "QUERY", help_heading = "Output")]
+    pub sql: Option<String>,
+
+    /// Add to a Parquet data set partitioned by host and rank. Under mpirun or srun, the tasks share the work
+    #[arg(long, value_name = "DIR", help_heading = "Output", conflicts_with_all = [
+        "csv", "json", "parquet", "sqlite", "html", "perfetto", "chrome", "sql", "snapshot", "diff", "output_directory",
+        "output_file", "kernel", "from", "to", "last", "marker", "rank",
+    ])]
+    pub dataset: Option<PathBuf>,
 
     /// Save the trace as it is now, before a ring overwrites it
     #[arg(long, value_name = "FILE", help_heading = "Output")]
@@ -44,6 +76,41 @@ pub struct Arguments {
     /// The start of each file's name [default: the trace's name without its extension]
     #[arg(short = 'o', long, value_name = "PREFIX", help_heading = "Output")]
     pub output_file: Option<PathBuf>,
+
+    /// How devices are numbered
+    #[arg(
+        short = 'A',
+        long,
+        value_name = "MODE",
+        value_enum,
+        default_value_t,
+        ignore_case = true,
+        help_heading = "Output"
+    )]
+    pub agent_index: AgentIndex,
+
+    /// What keeps a kernel's launches apart in statistics and diffs, besides its name
+    #[arg(
+        long,
+        value_name = "LIST",
+        value_enum,
+        value_delimiter = ',',
+        ignore_case = true,
+        help_heading = "Output"
+    )]
+    pub group_by: Vec<GroupBy>,
+
+    /// Compare with an earlier run: its trace, or one for each rank
+    #[arg(long, value_name = "BASELINE", num_args = 1.., help_heading = "Comparison")]
+    pub diff: Vec<PathBuf>,
+
+    /// Exit with status 3 if a kernel or the total is slower by more than this, and beyond the noise
+    #[arg(long, value_name = "PERCENT", value_parser = parse_percent, requires = "diff", help_heading = "Comparison")]
+    pub fail_above: Option<f64>,
+
+    /// Keep only these ranks (0,4-7)
+    #[arg(long, value_name = "LIST", value_parser = parse_ranks, value_delimiter = ',', help_heading = "Selection")]
+    pub rank: Option<Vec<RangeInclusive<u32>>>,
 
     /// Keep only the kernels whose name matches
     #[arg(long, value_name = "REGEX", help_heading = "Selection")]
@@ -68,6 +135,39 @@ pub struct Arguments {
     /// Which of those ranges, counted from 1 in each process (7, 10-20, 10-)
     #[arg(long, value_name = "RANGE", value_parser = parse_occurrences, requires = "marker", help_heading = "Selection")]
     pub occurrence: Option<RangeInclusive<usize>>,
+}
+
+impl Arguments {
+    pub fn read() -> Self {
+        let mut arguments = Self::parse();
+        // In `--diff old.bin new.bin` the option takes both.
+        match (&arguments.traces[..], &arguments.diff[..]) {
+            ([], [_, _]) => arguments.traces.extend(arguments.diff.pop()),
+            ([], _) => {
+                let message = "give the traces before the baseline: gpuprof-analyze TRACE... --diff BASELINE...";
+                Self::command().error(ErrorKind::MissingRequiredArgument, message).exit()
+            }
+            _ => {}
+        }
+        arguments
+    }
+}
+
+fn parse_percent(text: &str) -> Result<f64, &'static str> {
+    let percent = text
+        .trim_end_matches('%')
+        .parse()
+        .ok()
+        .filter(|percent: &f64| percent.is_finite() && *percent >= 0.0);
+    percent.ok_or("expected a percentage such as 5 or 2.5")
+}
+
+fn parse_ranks(text: &str) -> Result<RangeInclusive<u32>, &'static str> {
+    let (first, last) = text.split_once('-').unwrap_or((text, text));
+    match (first.trim().parse(), last.trim().parse()) {
+        (Ok(first), Ok(last)) if first <= last => Ok(first..=last),
+        _ => Err("expected ranks and rising ranges, such as 0,4-7"),
+    }
 }
 
 #[derive(Clone, Copy)]

@@ -1,5 +1,6 @@
 //! Gives each distinct value a small number, so that rows can be plain data.
 
+use std::borrow::Borrow;
 use std::hash::Hash;
 use std::ops::Index;
 
@@ -22,6 +23,18 @@ impl<T: Clone + Eq + Hash> Interner<T> {
             self.values.push(value.clone());
             self.values.len() as u32 - 1
         })
+    }
+
+    /// The same, without making a `T` of a value that is known.
+    pub fn intern_ref<'a, Q: Eq + Hash + ?Sized>(&mut self, value: &'a Q) -> u32
+    where
+        T: Borrow<Q> + From<&'a Q>,
+    {
+        self.indices.get(value).copied().unwrap_or_else(|| self.intern(value.into()))
+    }
+
+    pub fn find(&self, value: &T) -> Option<u32> {
+        self.indices.get(value).copied()
     }
 
     pub fn values(&self) -> &[T] {

@@ -1,86 +1,154 @@
 //! `gpuprof-analyze`: everything that happens after recording.
 //!
 //! ```text
-//! load (decode, correlate) -> timeline (align, select) -> join -> tables -> write
-//!                                                              \-> summary
+//! job -> load (decode, correlate) -> timeline (align) -> selection, join -> tables -> write, sql
+//!                                                                  \-> report, findings -> summary
 //! ```
 
-mod agents;
 mod align;
 mod arguments;
 mod catalog;
+mod dataset;
 mod demangle;
+mod findings;
 mod intern;
+mod job;
 mod join;
 mod load;
 mod memory;
+mod parallel;
 mod progress;
+mod report;
 mod rows;
 mod selection;
 mod spool;
-mod statistics;
+mod sql;
 mod summary;
 mod tables;
+mod text;
 mod timeline;
 mod write;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
-use clap::Parser;
-use gpuprof_format::read::Reader;
+use anyhow::{Context, Result, ensure};
+use clap::CommandFactory;
 
 use arguments::Arguments;
+use job::Job;
+use report::Analysis;
+use report::diff::{Baseline, Diff};
 use selection::Selection;
+
+/// That of `--fail-above`. Errors have 1, and wrong options 2.
+const REGRESSION_STATUS: u8 = 3;
+
+/// The command line, from which its manual page and completions are made.
+pub fn command() -> clap::Command {
+    Arguments::command()
+}
 
 /// Runs the command.
 pub fn main() -> ExitCode {
     let result = if demangle::is_helper() {
-        demangle::serve().map_err(Into::into)
+        demangle::serve().map(|()| ExitCode::SUCCESS).map_err(Into::into)
     } else {
-        run(&Arguments::parse())
+        run(&Arguments::read())
     };
-    match result {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error)
-            if error
-                .downcast_ref()
-                .is_some_and(|error: &io::Error| error.kind() == io::ErrorKind::BrokenPipe) =>
-        {
-            ExitCode::SUCCESS
+    result.unwrap_or_else(|error| {
+        if is_closed_pipe(&error) {
+            return ExitCode::SUCCESS;
         }
-        Err(error) => {
-            say(format_args!("{error:#}"));
-            ExitCode::FAILURE
-        }
-    }
+        say(format_args!("{error:#}"));
+        ExitCode::FAILURE
+    })
+}
+
+fn is_closed_pipe(error: &anyhow::Error) -> bool {
+    error.downcast_ref().is_some_and(|error: &io::Error| error.kind() == io::ErrorKind::BrokenPipe)
 }
 
 fn say(message: impl std::fmt::Display) {
-    let _ = writeln!(io::stderr(), "gpuprof-analyze: {}", summary::printable(&message.to_string()));
+    // In one piece, since the tasks of a job share their terminal.
+    let _ = io::stderr().write_all(
+        format!("gpuprof-analyze: {}\n", text::printable(&message.to_string())).as_bytes(),
+    );
 }
 
-fn run(arguments: &Arguments) -> Result<()> {
-    let unreadable = || format!("cannot read {}", arguments.trace.display());
-    let reader = Reader::open(&arguments.trace).with_context(unreadable)?;
+fn run(arguments: &Arguments) -> Result<ExitCode> {
+    let job = Job::open(&arguments.traces, arguments.mix_jobs)?;
+    if let Some(folder) = &arguments.dataset {
+        return dataset::write(job, folder, arguments).map(|()| ExitCode::SUCCESS);
+    }
     let outputs = write::Outputs::new(arguments)?;
+    let prints_text = outputs.is_empty() && arguments.sql.is_none();
     if let Some(path) = &arguments.snapshot {
-        outputs.snapshot(&reader, path)?;
-        if outputs.is_empty() {
-            return Ok(());
+        ensure!(arguments.traces.len() == 1, "--snapshot copies one trace; run it once for each");
+        write::snapshot(&job.inputs[0].reader, path)?;
+        if prints_text && arguments.diff.is_empty() {
+            return Ok(ExitCode::SUCCESS);
         }
     }
-    let timeline = load::timeline(reader).with_context(unreadable)?;
+    let baseline = (!arguments.diff.is_empty())
+        .then(|| baseline(arguments).context("in the baseline"))
+        .transpose()?;
+    let timeline = load::timeline(job, arguments.agent_index)?;
     let selection = Selection::new(arguments, &timeline)?;
-    if outputs.is_empty() {
-        let summary = summary::render(&selection, &arguments.trace);
-        timeline.finish()?;
-        return Ok(io::stdout().write_all(summary.as_bytes())?);
-    }
-    let written = outputs.write(&selection)?;
+    let analysis = Analysis::new(&selection, &arguments.group_by, baseline);
+    let written = outputs.write(&analysis)?;
+    let printed = match &arguments.sql {
+        Some(query) => sql::run(&analysis, query),
+        None if prints_text => print(&analysis),
+        None => Ok(()),
+    };
+    // A reader that has seen enough must not hide a warning or a regression.
+    printed.or_else(|error| if is_closed_pipe(&error) { Ok(()) } else { Err(error) })?;
+    let failure = arguments.fail_above.zip(arguments.fail_above.and_then(|_| Diff::new(&analysis)));
     timeline.finish()?;
-    timeline.warnings().iter().for_each(say);
+    if !prints_text {
+        timeline.warnings().iter().for_each(say);
+        analysis
+            .baseline
+            .iter()
+            .flat_map(|baseline| &baseline.warnings)
+            .for_each(|warning| say(format_args!("Baseline: {warning}")));
+    }
     written.iter().for_each(|path| say(format_args!("wrote {}", path.display())));
-    Ok(())
+    let Some((limit, diff)) = failure else { return Ok(ExitCode::SUCCESS) };
+    ensure!(
+        diff.total.before.total > 0 && diff.total.after.total > 0,
+        "--fail-above has nothing to compare: the {} has no timed kernel or copy; its summary says why",
+        if diff.total.before.total > 0 { "trace" } else { "baseline" }
+    );
+    Ok(summary::diff::failure(&diff, limit)
+        .inspect(|failure| say(failure))
+        .map_or(ExitCode::SUCCESS, |_| REGRESSION_STATUS.into()))
+}
+
+fn print(analysis: &Analysis) -> Result<()> {
+    analysis.timeline.progress().stage("summarizing", analysis.cost());
+    let text = match analysis.baseline.as_ref().zip(Diff::new(analysis)) {
+        Some((baseline, diff)) => summary::diff::render(analysis, baseline, &diff),
+        None => summary::render(analysis),
+    };
+    analysis.timeline.finish()?;
+    Ok(io::stdout().write_all(text.as_bytes())?)
+}
+
+/// Only its statistics are kept, so that the two runs are not in memory together.
+fn baseline(arguments: &Arguments) -> Result<Baseline> {
+    let timeline =
+        load::timeline(Job::open(&arguments.diff, arguments.mix_jobs)?, arguments.agent_index)?;
+    let selection = Selection::new(arguments, &timeline)?;
+    let analysis = Analysis::new(&selection, &arguments.group_by, None);
+    timeline.progress().stage("summarizing the baseline", analysis.cost());
+    let baseline = Baseline {
+        paths: timeline.catalog.traces.iter().map(|trace| trace.path.clone()).collect(),
+        warnings: summary::warnings(&analysis),
+        observed: analysis.report().observed(),
+        statistics: analysis.statistics().to_vec(),
+    };
+    timeline.finish()?;
+    Ok(baseline)
 }

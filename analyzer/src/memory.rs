@@ -32,9 +32,9 @@ pub fn levels(selection: &Selection, mut visit: impl FnMut(Level)) {
         .iter()
         .filter(|row| !row.is_pinned())
         .map(|row| (row.end, Event::Changed(row)));
-    let ended = timeline.catalog.processes.iter().filter(|(_, process)| !process.alive);
+    let ended = timeline.catalog.processes.iter().filter(|process| !process.alive);
     let endings = ended
-        .map(|(&id, process)| (process.last_seen + 1, id))
+        .map(|process| (process.last_seen + 1, process.origin.process))
         .sorted()
         .map(|(time, process)| (time, Event::Ended { process }));
     let moments = selection.openings().map(|time| (time, Event::Selected));
@@ -43,7 +43,7 @@ pub fn levels(selection: &Selection, mut visit: impl FnMut(Level)) {
     for (time, event) in changes.merge_by(endings, by_time).merge_by(moments, by_time) {
         let is_selected = match event {
             Event::Changed(row) => {
-                let process = timeline.threads[row.thread].process;
+                let process = timeline.origin(row.thread).process;
                 ledger.change(
                     process,
                     row.address,
@@ -54,13 +54,16 @@ pub fn levels(selection: &Selection, mut visit: impl FnMut(Level)) {
             }
             Event::Ended { process } => {
                 ledger.drop_process(process);
-                !selection.is_partial && timeline.catalog.run.window.is_none()
+                !selection.is_partial && !timeline.catalog.has_capture_window()
             }
             Event::Selected => true,
         };
-        for (&agent, &bytes) in ledger.totals.iter().filter(|_| is_selected) {
-            if shown.insert(agent, bytes) != Some(bytes) {
-                visit(Level { time, agent, bytes });
+        if is_selected {
+            for agent in ledger.changed.drain(..) {
+                let bytes = ledger.totals[&agent];
+                if shown.insert(agent, bytes) != Some(bytes) {
+                    visit(Level { time, agent, bytes });
+                }
             }
         }
     }
@@ -71,6 +74,8 @@ struct Ledger {
     /// By process and address: the agent and the size.
     blocks: FxHashMap<u32, FxHashMap<u64, (Option<u32>, u64)>>,
     totals: FxHashMap<Option<u32>, u64>,
+    /// The agents whose totals have changed since they were last shown.
+    changed: Vec<Option<u32>>,
 }
 
 impl Ledger {
@@ -81,7 +86,7 @@ impl Ledger {
             Some(bytes) => blocks.insert(address, (agent, bytes)),
             None => blocks.remove(&address),
         };
-        let total = self.totals.entry(agent).or_default();
+        let total = self.total(agent);
         *total = total.saturating_add(allocated.unwrap_or(0));
         gone.into_iter().for_each(|block| self.subtract(block));
     }
@@ -92,6 +97,14 @@ impl Ledger {
     }
 
     fn subtract(&mut self, (agent, bytes): (Option<u32>, u64)) {
-        self.totals.entry(agent).and_modify(|total| *total = total.saturating_sub(bytes));
+        let total = self.total(agent);
+        *total = total.saturating_sub(bytes);
+    }
+
+    fn total(&mut self, agent: Option<u32>) -> &mut u64 {
+        if !self.changed.contains(&agent) {
+            self.changed.push(agent);
+        }
+        self.totals.entry(agent).or_default()
     }
 }

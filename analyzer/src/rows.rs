@@ -1,7 +1,7 @@
 //! The rows of a timeline, as plain data that can be spooled. Their numbers are indices into
 //! [`Timeline`](crate::timeline::Timeline), and their times are nanoseconds since its start.
 
-use std::rc::Rc;
+use std::sync::Arc;
 
 use gpuprof_format::record::{Direction, Kernel, MemoryKind};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
@@ -52,7 +52,9 @@ pub struct Operation {
     pub duration: i64,
     /// How long before its start it was passed to the device.
     pub submitted_before: MaybeTime,
+    /// When its launching call began, and when that returned.
     pub launch: MaybeTime,
+    pub returned: MaybeTime,
     /// That of its launching call, or 0.
     pub correlation: u64,
     pub activity: u32,
@@ -118,8 +120,9 @@ impl MarkerPath {
 pub struct Activity {
     pub api: u8,
     pub agent: Option<u32>,
-
     pub task: Task,
+    /// An index into the catalog's kernel codes, where the runtime tells of them.
+    pub code: Option<u32>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -139,6 +142,9 @@ pub struct Transfer {
 }
 
 impl Transfer {
+    pub fn crosses_the_bus(&self) -> bool {
+        matches!(self.direction, Direction::HostToDevice | Direction::DeviceToHost)
+    }
     pub fn host_memory(&self) -> Option<&'static str> {
         self.pinned.map(|pinned| if pinned { "pinned" } else { "pageable" })
     }
@@ -153,6 +159,36 @@ impl Task {
     }
 }
 
+/// A kernel's size along an axis, if it is known.
+type Dimension = fn(&Kernel, usize) -> Option<u64>;
+
+pub const DIMENSIONS: [(&str, Dimension); 3] = [
+    ("grid", |kernel, axis| Some(global(kernel, axis)?.div_ceil(block(kernel, axis)?))),
+    ("block", block),
+    ("global", global),
+];
+
+fn block(kernel: &Kernel, axis: usize) -> Option<u64> {
+    Some(kernel.block[axis].into()).filter(|&size| size != 0)
+}
+
+fn global(kernel: &Kernel, axis: usize) -> Option<u64> {
+    (kernel.global != [0; 3]).then_some(kernel.global[axis])
+}
+
+/// Those of its dimensions that are known, each like `("block", "256x1x1")`.
+pub fn describe_shape(kernel: &Kernel) -> Vec<(&'static str, String)> {
+    let sizes = DIMENSIONS.map(|(name, size)| {
+        Some((name, format!("{}x{}x{}", size(kernel, 0)?, size(kernel, 1)?, size(kernel, 2)?)))
+    });
+    sizes.into_iter().flatten().collect()
+}
+
+/// Whether a mapping moves any data is the driver's secret.
+pub fn moves_data(direction: Direction) -> bool {
+    !matches!(direction, Direction::Map | Direction::Unmap)
+}
+
 pub fn direction_name(direction: Direction) -> &'static str {
     match direction {
         Direction::HostToDevice => "host_to_device",
@@ -165,21 +201,49 @@ pub fn direction_name(direction: Direction) -> &'static str {
     }
 }
 
+/// The process that did something.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Origin {
+    /// Its index in the catalog. That of a process which never introduced itself lies past the end.
+    pub process: u32,
+    pub trace: u32,
+    pub pid: u32,
+    pub rank: Option<u32>,
+}
+
+/// A pid, which is unique only within its trace.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Pid {
+    pub trace: u32,
+    pub pid: u32,
+}
+
+impl Origin {
+    pub fn id(&self) -> Pid {
+        Pid { trace: self.trace, pid: self.pid }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Queue {
-    pub process: u32,
-    pub pid: u32,
+    pub origin: Origin,
     pub agent: Option<u32>,
     pub id: u32,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Thread {
-    pub process: u32,
-    pub pid: u32,
+    pub origin: Origin,
     /// None stands for the process, where the thread is not known.
     pub tid: Option<u32>,
-    pub name: Rc<str>,
+    pub name: Arc<str>,
+}
+
+impl Thread {
+    /// Its tid, or else its process's.
+    pub fn id(&self) -> u32 {
+        self.tid.unwrap_or(self.origin.pid)
+    }
 }
 
 #[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable)]
@@ -213,22 +277,24 @@ pub struct Allocation {
     pub bytes: u64,
     pub thread: u32,
     /// The agent plus one; 0 if unknown.
-    pub agent: u16,
-    pub kind: u8,
-    pub freed: u8,
+    pub agent: u32,
+    pub kind: u32,
+    pub freed: u16,
+    /// 1 if it was made through a virtual-memory API.
+    pub is_virtual: u16,
 }
 
 impl Allocation {
     pub fn agent(&self) -> Option<u32> {
-        u32::from(self.agent).checked_sub(1)
+        self.agent.checked_sub(1)
     }
 
     pub fn is_pinned(&self) -> bool {
-        self.kind == MemoryKind::Pinned as u8
+        self.kind == MemoryKind::Pinned as u32
     }
 
     pub fn kind_name(&self) -> &'static str {
-        ["device", "pinned", "managed"][usize::from(self.kind)]
+        ["device", "pinned", "managed"][self.kind as usize]
     }
 }
 

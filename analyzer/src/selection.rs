@@ -12,9 +12,10 @@ use regex::Regex;
 use rustc_hash::FxHashMap;
 
 use crate::arguments::{Arguments, Moment};
+use crate::catalog::Owner;
 use crate::join::{Join, Measured};
-use crate::rows::{Allocation, Call, Marker, Operation, Sample};
-use crate::timeline::{Owner, Timeline};
+use crate::rows::{Allocation, Call, Marker, Operation, Origin, Pid, Sample};
+use crate::timeline::Timeline;
 
 pub struct Selection<'a> {
     pub timeline: &'a Timeline,
@@ -23,8 +24,9 @@ pub struct Selection<'a> {
     pub is_partial: bool,
     /// By index of name.
     kernels: Option<Vec<bool>>,
+    ranks: Option<Vec<RangeInclusive<u32>>>,
     /// By pid: the selected ranges' times, sorted and disjoint.
-    ranges: Option<FxHashMap<u32, Vec<(i64, i64)>>>,
+    ranges: Option<FxHashMap<Pid, Vec<(i64, i64)>>>,
 }
 
 impl<'a> Selection<'a> {
@@ -37,7 +39,7 @@ impl<'a> Selection<'a> {
         let window = from.unwrap_or(i64::MIN)..=to.unwrap_or(i64::MAX);
         ensure!(!window.is_empty(), "--from is later than --to, so nothing is selected");
         let names = timeline.catalog.kernel_names.values();
-        let kernels = arguments
+        let kernels: Option<Vec<_>> = arguments
             .kernel
             .as_ref()
             .map(|pattern| names.iter().map(|name| pattern.is_match(name)).collect());
@@ -47,25 +49,54 @@ impl<'a> Selection<'a> {
             .as_ref()
             .map(|pattern| ranges(timeline, pattern, &occurrences))
             .transpose()?;
-        let is_partial =
-            from.is_some() || to.is_some() || arguments.kernel.is_some() || ranges.is_some();
-        Ok(Self { timeline, window, is_partial, kernels, ranges })
+        let ranks = arguments.rank.clone();
+        let is_partial = from.is_some()
+            || to.is_some()
+            || kernels.is_some()
+            || ranges.is_some()
+            || ranks.is_some();
+        let selection = Self { timeline, window, is_partial, kernels, ranks, ranges };
+        let present = timeline.catalog.processes.iter().filter_map(|process| process.origin.rank);
+        if selection.ranks.is_some()
+            && !present.clone().any(|rank| selection.includes_rank(Some(rank)))
+        {
+            match present.minmax().into_option() {
+                Some((lowest, highest)) => {
+                    bail!("--rank selects nothing: the ranks here go from {lowest} to {highest}")
+                }
+                None => bail!(
+                    "--rank selects nothing: no process here has a rank, which mpirun, srun or torchrun would give it"
+                ),
+            }
+        }
+        Ok(selection)
     }
 
     fn overlaps_window(&self, start: i64, end: i64) -> bool {
         start <= *self.window.end() && *self.window.start() <= end
     }
 
-    fn in_ranges(&self, pid: u32, time: i64) -> bool {
+    pub fn includes_rank(&self, rank: Option<u32>) -> bool {
+        self.ranks.as_ref().is_none_or(|ranks| {
+            rank.is_some_and(|rank| ranks.iter().any(|range| range.contains(&rank)))
+        })
+    }
+
+    fn includes_act(&self, origin: &Origin, time: i64) -> bool {
+        self.includes_rank(origin.rank) && self.in_ranges(origin.id(), time)
+    }
+
+    fn in_ranges(&self, pid: Pid, time: i64) -> bool {
         self.ranges
             .as_ref()
             .is_none_or(|ranges| ranges.get(&pid).is_some_and(|ranges| covers(ranges, time)))
     }
 
+    #[inline]
     fn includes(&self, thread: u32, start: i64, end: i64) -> bool {
         !self.is_partial
             || (self.overlaps_window(start, end)
-                && self.in_ranges(self.timeline.threads[thread].pid, start))
+                && self.includes_act(self.timeline.origin(thread), start))
     }
 
     fn includes_kernel(&self, name: u32) -> bool {
@@ -75,6 +106,7 @@ impl<'a> Selection<'a> {
             .is_none_or(|&matches| matches)
     }
 
+    #[inline]
     pub fn includes_operation(&self, operation: &Operation) -> bool {
         if !self.is_partial {
             return true;
@@ -85,8 +117,8 @@ impl<'a> Selection<'a> {
             operation.time + operation.duration
         };
         self.overlaps_window(operation.time, end)
-            && self.in_ranges(
-                self.timeline.threads[operation.thread].pid,
+            && self.includes_act(
+                self.timeline.origin(operation.thread),
                 operation.launch.get().unwrap_or(operation.time),
             )
             && self
@@ -108,10 +140,13 @@ impl<'a> Selection<'a> {
     }
 
     pub fn calls(&self) -> impl Iterator<Item = Call> {
-        self.timeline.calls.iter().filter(|call| {
-            self.includes(call.thread, call.start, call.end.get().unwrap_or(i64::MAX))
-                && self.includes_kernel(call.kernel)
-        })
+        self.timeline.calls.iter().filter(|call| self.includes_call(call))
+    }
+
+    #[inline]
+    pub fn includes_call(&self, call: &Call) -> bool {
+        self.includes(call.thread, call.start, call.end.get().unwrap_or(i64::MAX))
+            && self.includes_kernel(call.kernel)
     }
 
     pub fn includes_allocation(&self, row: &Allocation) -> bool {
@@ -127,7 +162,7 @@ impl<'a> Selection<'a> {
         let from = (*self.window.start()).max(0);
         match &self.ranges {
             // Only the calls show when a capture window was open.
-            _ if self.timeline.catalog.run.window.is_some() => {
+            _ if self.timeline.catalog.has_capture_window() => {
                 Box::new(self.calls().map(move |call| call.start.max(from)))
             }
             Some(ranges) => {
@@ -142,13 +177,14 @@ impl<'a> Selection<'a> {
     }
 
     pub fn markers(&self) -> impl Iterator<Item = Marker> {
-        self.timeline
-            .markers
-            .iter()
-            .filter(|row| self.includes(row.thread, row.start, row.end.get().unwrap_or(i64::MAX)))
+        self.timeline.markers.iter().filter(|row| self.includes_marker(row))
     }
 
-    pub fn includes_moment(&self, owner: Owner, time: i64) -> bool {
+    pub fn includes_marker(&self, row: &Marker) -> bool {
+        self.includes(row.thread, row.start, row.end.get().unwrap_or(i64::MAX))
+    }
+
+    fn includes_moment(&self, owner: Owner, time: i64) -> bool {
         self.window.contains(&time)
             && match (owner, &self.ranges) {
                 (Owner::Process(pid), _) => self.in_ranges(pid, time),
@@ -160,10 +196,13 @@ impl<'a> Selection<'a> {
 
     /// The samples of the series with this index.
     pub fn samples(&self, series: usize) -> impl Iterator<Item = Sample> {
-        let owner = self.timeline.owner(&self.timeline.catalog.series[series]);
-        self.timeline.samples[series]
-            .iter()
-            .filter(move |sample| self.includes_moment(owner, sample.time))
+        let (samples, series) =
+            (&self.timeline.samples[series], &self.timeline.catalog.series[series]);
+        // A device's samples are every rank's, whichever took them.
+        let is_wanted = matches!(series.owner, Owner::Agent(_)) || self.includes_rank(series.rank);
+        samples.rows.iter().take_while(move |_| is_wanted).filter(move |sample| {
+            samples.repeats_until < sample.time && self.includes_moment(series.owner, sample.time)
+        })
     }
 }
 
@@ -198,17 +237,17 @@ fn ranges(
     timeline: &Timeline,
     pattern: &Regex,
     wanted: &RangeInclusive<usize>,
-) -> Result<FxHashMap<u32, Vec<(i64, i64)>>> {
+) -> Result<FxHashMap<Pid, Vec<(i64, i64)>>> {
     let matches =
         timeline.paths.texts.values().iter().map(|text| pattern.is_match(text)).collect_vec();
-    let mut found: FxHashMap<u32, usize> = FxHashMap::default();
-    let mut selected: FxHashMap<u32, Vec<(i64, i64)>> = FxHashMap::default();
+    let mut found: FxHashMap<Pid, usize> = FxHashMap::default();
+    let mut selected: FxHashMap<Pid, Vec<(i64, i64)>> = FxHashMap::default();
     for range in timeline
         .markers
         .iter()
         .filter(|marker| marker.is_range == 1 && matches[marker.text as usize])
     {
-        let pid = timeline.threads[range.thread].pid;
+        let pid = timeline.origin(range.thread).id();
         if wanted.contains(found.entry(pid).and_modify(|count| *count += 1).or_insert(1)) {
             let (ranges, end) =
                 (selected.entry(pid).or_default(), range.end.get().unwrap_or(i64::MAX));

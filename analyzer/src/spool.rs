@@ -1,53 +1,56 @@
 //! Lists of rows that may be longer than memory: past a budget, they go to a temporary file.
 
-use std::cell::{Cell, OnceCell, RefCell};
+use std::borrow::Cow;
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
-use std::rc::Rc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::sync::{Arc, OnceLock};
 
-use itertools::Itertools;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::progress::Progress;
 
 const MEMORY_BUDGET_BYTES: usize = 256 << 20;
-const BLOCK_ROWS: usize = 8192;
-/// A merge holds this many rows of every block.
-const READ_ROWS: usize = 256;
+const BLOCK_ROWS: usize = 4096;
+/// A merge holds this many rows of each block in the file that overlaps the present row.
+const READ_ROWS: usize = 1024;
 
-pub trait Row: Copy + FromBytes + IntoBytes + Immutable + 'static {
+pub trait Row: Copy + FromBytes + IntoBytes + Immutable + Send + Sync + 'static {
     /// What the spool is ordered by.
     fn key(&self) -> i64;
 }
 
 /// The memory budget and the file that all spools share.
 pub struct Scratch {
-    budget: Cell<usize>,
-    file: OnceCell<File>,
-    file_bytes: Cell<u64>,
+    budget: AtomicUsize,
+    file: OnceLock<File>,
+    file_bytes: AtomicU64,
     /// The first failure. Rows are missing after it, so [`check`](Self::check) before using any result.
-    error: RefCell<Option<io::Error>>,
+    error: OnceLock<io::Error>,
     pub progress: Progress,
 }
 
 impl Scratch {
-    pub fn new() -> Rc<Self> {
+    pub fn new() -> Arc<Self> {
         Self::with_budget(MEMORY_BUDGET_BYTES)
     }
 
-    fn with_budget(bytes: usize) -> Rc<Self> {
-        Rc::new(Self {
-            budget: Cell::new(bytes),
-            file: OnceCell::new(),
-            file_bytes: Cell::new(0),
-            error: RefCell::new(None),
+    fn with_budget(bytes: usize) -> Arc<Self> {
+        Arc::new(Self {
+            budget: bytes.into(),
+            file: OnceLock::new(),
+            file_bytes: 0.into(),
+            error: OnceLock::new(),
             progress: Progress::new(),
         })
     }
 
     pub fn check(&self) -> io::Result<()> {
-        let Some(error) = &*self.error.borrow() else { return Ok(()) };
+        let Some(error) = self.error.get() else { return Ok(()) };
         let folder = std::env::temp_dir();
         Err(io::Error::other(format!(
             "a trace this large needs scratch space in {}: {error}; set TMPDIR to a folder with more room",
@@ -55,59 +58,79 @@ impl Scratch {
         )))
     }
 
-    fn with_file(&self, work: impl FnOnce(&File) -> io::Result<()>) {
+    fn with_file(&self, work: impl FnOnce(&File) -> io::Result<()>) -> Option<()> {
         let result = match self.file.get() {
             Some(file) => work(file),
             None => tempfile::tempfile().and_then(|file| work(self.file.get_or_init(|| file))),
         };
-        if let Err(error) = result {
-            self.error.borrow_mut().get_or_insert(error);
+        result.map_err(|error| self.error.set(error)).ok()
+    }
+
+    fn store<T: Row>(&self, rows: &[T]) -> Stored<T> {
+        let bytes = rows.as_bytes();
+        if self.budget.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(bytes.len())).is_ok()
+        {
+            return Stored::Memory(rows.into());
         }
+        let offset = self.file_bytes.fetch_add(bytes.len() as u64, Relaxed);
+        self.with_file(|file| file.write_all_at(bytes, offset));
+        Stored::File { offset, rows: rows.len() }
     }
 }
 
-/// Rows that are pushed in nearly any order and read back sorted. Equal keys keep no order.
+/// Rows that are pushed in nearly any order. Once it is [finished](Self::finish), they are read
+/// back sorted. Equal keys keep no order.
 pub struct Spool<T> {
-    scratch: Rc<Scratch>,
+    scratch: Arc<Scratch>,
     blocks: Vec<Block<T>>,
     filling: Vec<T>,
     len: u64,
 }
 
-enum Block<T> {
-    Memory(Vec<T>),
-    /// [`BLOCK_ROWS`] rows at this offset.
-    File(u64),
+/// Sorted rows.
+struct Block<T> {
+    first_key: i64,
+    rows: Stored<T>,
+}
+
+enum Stored<T> {
+    Memory(Box<[T]>),
+    File { offset: u64, rows: usize },
 }
 
 impl<T: Row> Spool<T> {
-    pub fn new(scratch: &Rc<Scratch>) -> Self {
+    pub fn new(scratch: &Arc<Scratch>) -> Self {
         Self { scratch: scratch.clone(), blocks: Vec::new(), filling: Vec::new(), len: 0 }
     }
 
     #[inline]
     pub fn push(&mut self, row: T) {
-        self.filling.push(row);
-        self.len += 1;
         if self.filling.len() == BLOCK_ROWS {
             self.store_block();
         }
+        self.filling.push(row);
+        self.len += 1;
     }
 
+    /// The row that was pushed last.
+    pub fn latest(&mut self) -> Option<&mut T> {
+        self.filling.last_mut()
+    }
+
+    #[inline(never)]
     fn store_block(&mut self) {
         self.filling.sort_by_key(T::key);
-        let bytes = self.filling.as_bytes();
-        if let Some(budget) = self.scratch.budget.get().checked_sub(bytes.len()) {
-            self.scratch.budget.set(budget);
-            let rows = std::mem::replace(&mut self.filling, Vec::with_capacity(BLOCK_ROWS));
-            self.blocks.push(Block::Memory(rows));
-        } else {
-            let offset = self.scratch.file_bytes.get();
-            self.scratch.file_bytes.set(offset + bytes.len() as u64);
-            self.scratch.with_file(|file| file.write_all_at(bytes, offset));
-            self.blocks.push(Block::File(offset));
-            self.filling.clear();
+        if let Some(first) = self.filling.first() {
+            self.blocks
+                .push(Block { first_key: first.key(), rows: self.scratch.store(&self.filling) });
         }
+        self.filling.clear();
+    }
+
+    pub fn finish(mut self) -> Self {
+        self.store_block();
+        self.blocks.sort_by_key(|block| block.first_key);
+        Self { filling: Vec::new(), ..self }
     }
 
     pub fn len(&self) -> u64 {
@@ -115,58 +138,109 @@ impl<T: Row> Spool<T> {
     }
 
     /// All rows by key. Reading them advances the progress bar.
-    pub fn iter(&self) -> impl Iterator<Item = T> + '_ {
-        let mut rest = self.filling.clone();
-        rest.sort_by_key(T::key);
-        let cursor = |block, rows| {
-            Box::new(Cursor { scratch: &self.scratch, block, read: 0, rows, next: 0 })
-        };
-        let cursors = self.blocks.iter().map(|block| cursor(Some(block), Vec::new()));
-        let cursors: Vec<_> = cursors.chain([cursor(None, rest)]).collect();
-        cursors.into_iter().kmerge_by(|left, right| left.key() < right.key())
+    pub fn iter(&self) -> Rows<'_, T> {
+        assert!(self.filling.is_empty(), "a spool is finished before it is read");
+        Rows {
+            scratch: &self.scratch,
+            waiting: &self.blocks,
+            current: Cursor::default(),
+            limit: i64::MIN,
+            turns: BinaryHeap::new(),
+            parked: Vec::new(),
+            vacant: Vec::new(),
+        }
     }
 }
 
-struct Cursor<'a, T> {
+/// Merges blocks. It stays within one for as long as no other has an earlier row.
+pub struct Rows<'a, T: Row> {
     scratch: &'a Scratch,
-    block: Option<&'a Block<T>>,
-    read: usize,
-    rows: Vec<T>,
+    waiting: &'a [Block<T>],
+    current: Cursor<'a, T>,
+    /// The earliest key in any other block.
+    limit: i64,
+    /// The next key of each cursor in `parked`, and its place there.
+    turns: BinaryHeap<Reverse<(i64, usize)>>,
+    parked: Vec<Cursor<'a, T>>,
+    vacant: Vec<usize>,
+}
+
+struct Cursor<'a, T: Row> {
+    rows: Cow<'a, [T]>,
     next: usize,
+    /// The offset and the number of the rows that are still in the file.
+    unread: (u64, usize),
+}
+
+impl<T: Row> Default for Cursor<'_, T> {
+    fn default() -> Self {
+        Self { rows: Cow::Borrowed(&[]), next: 0, unread: (0, 0) }
+    }
 }
 
 impl<T: Row> Cursor<'_, T> {
-    #[inline(never)]
-    fn refill(&mut self) -> Option<()> {
-        let Some(block) = self.block.filter(|_| self.read < BLOCK_ROWS) else {
-            self.scratch.progress.advance(self.read as u64);
-            return None;
-        };
-        self.rows.resize(READ_ROWS, T::new_zeroed());
-        match block {
-            Block::Memory(rows) => self.rows.copy_from_slice(&rows[self.read..][..READ_ROWS]),
-            Block::File(start) => {
-                let offset = start + (self.read * size_of::<T>()) as u64;
-                self.scratch.with_file(|file| file.read_exact_at(self.rows.as_mut_bytes(), offset));
-                self.scratch.check().ok()?;
+    fn next_key(&mut self, scratch: &Scratch) -> Option<i64> {
+        if self.next == self.rows.len() {
+            scratch.progress.advance(std::mem::take(&mut self.next) as u64);
+            let (offset, unread) = self.unread;
+            if unread == 0 {
+                return None;
             }
+            let rows = self.rows.to_mut();
+            rows.resize(unread.min(READ_ROWS), T::new_zeroed());
+            self.unread = (offset + rows.as_bytes().len() as u64, unread - rows.len());
+            scratch.with_file(|file| file.read_exact_at(rows.as_mut_bytes(), offset))?;
         }
-        self.read += READ_ROWS;
-        self.next = 0;
+        self.rows.get(self.next).map(T::key)
+    }
+}
+
+impl<T: Row> Rows<'_, T> {
+    /// Makes the cursor with the earliest row the current one.
+    #[inline(never)]
+    fn switch(&mut self) -> Option<()> {
+        let mut cursor = std::mem::take(&mut self.current);
+        if let Some(key) = cursor.next_key(self.scratch) {
+            let place = self.vacant.pop().unwrap_or(self.parked.len());
+            self.parked.resize_with(self.parked.len().max(place + 1), Cursor::default);
+            self.parked[place] = cursor;
+            self.turns.push(Reverse((key, place)));
+        }
+        let next_turn = |turns: &BinaryHeap<Reverse<(i64, _)>>| turns.peek().map(|turn| turn.0.0);
+        let is_due =
+            |block: &&Block<T>| next_turn(&self.turns).is_none_or(|key| block.first_key < key);
+        if let Some(block) = self.waiting.first().filter(is_due) {
+            self.waiting = &self.waiting[1..];
+            self.current = match block.rows {
+                Stored::Memory(ref rows) => {
+                    Cursor { rows: Cow::Borrowed(rows), ..Cursor::default() }
+                }
+                Stored::File { offset, rows } => {
+                    Cursor { unread: (offset, rows), ..Cursor::default() }
+                }
+            };
+            self.current.next_key(self.scratch)?;
+        } else {
+            let Reverse((_, place)) = self.turns.pop()?;
+            self.current = std::mem::take(&mut self.parked[place]);
+            self.vacant.push(place);
+        }
+        let others = [next_turn(&self.turns), self.waiting.first().map(|block| block.first_key)];
+        self.limit = others.into_iter().flatten().min().unwrap_or(i64::MAX);
         Some(())
     }
 }
 
-impl<T: Row> Iterator for Cursor<'_, T> {
+impl<T: Row> Iterator for Rows<'_, T> {
     type Item = T;
 
     #[inline]
     fn next(&mut self) -> Option<T> {
-        if self.next == self.rows.len() {
-            self.refill()?;
+        if self.current.rows.get(self.current.next).is_none_or(|row| row.key() > self.limit) {
+            self.switch()?;
         }
-        self.next += 1;
-        Some(self.rows[self.next - 1])
+        self.current.next += 1;
+        Some(self.current.rows[self.current.next - 1])
     }
 }
 
@@ -182,13 +256,20 @@ mod tests {
 
     #[test]
     fn returns_every_row_in_order_from_memory_and_from_the_file() {
-        let mut random = fastrand::Rng::with_seed(1);
-        let scratch = Scratch::with_budget(2 * BLOCK_ROWS * size_of::<i64>());
-        let mut spool = Spool::new(&scratch);
-        let mut rows: Vec<i64> = (0..5 * BLOCK_ROWS + 17).map(|_| random.i64(..)).collect();
-        rows.iter().for_each(|&row| spool.push(row));
-        rows.sort();
-        assert_eq!(spool.iter().collect::<Vec<_>>(), rows);
-        assert_eq!(scratch.file_bytes.get() as usize, 3 * BLOCK_ROWS * size_of::<i64>());
+        for disorder in [1, 100, 10_000, i64::MAX / 2] {
+            let mut random = fastrand::Rng::with_seed(1);
+            let scratch = Scratch::with_budget(2 * BLOCK_ROWS * size_of::<i64>());
+            let mut spool = Spool::new(&scratch);
+            let mut rows: Vec<i64> = (0..5 * BLOCK_ROWS as i64 + 17)
+                .map(|place| place / 3 + random.i64(0..disorder))
+                .collect();
+            rows.iter().for_each(|&row| spool.push(row));
+            rows.sort();
+            assert_eq!(spool.finish().iter().collect::<Vec<_>>(), rows);
+            assert_eq!(
+                scratch.file_bytes.load(Relaxed) as usize,
+                (3 * BLOCK_ROWS + 17) * size_of::<i64>()
+            );
+        }
     }
 }

@@ -1,51 +1,64 @@
-//! A whole trace as rows on one clock.
+//! Whole traces as rows on one clock.
 
 use std::collections::BTreeMap;
 use std::io;
-use std::rc::Rc;
+use std::sync::Arc;
 
-use gpuprof_format::catalog::{Scope, Series};
 use gpuprof_format::read::Damage;
 use itertools::{Either, Itertools};
 use rustc_hash::FxHashMap;
 
-use crate::catalog::Catalog;
+use crate::catalog::{Catalog, Trace};
 use crate::intern::Interner;
+use crate::job;
 use crate::load::{AlignedClock, Paths};
 use crate::progress::Progress;
 use crate::rows::{
-    Activity, Allocation, Call, Marker, MarkerPath, Operation, Queue, Sample, Task, Thread,
+    Activity, Allocation, Call, Marker, MarkerPath, Operation, Origin, Queue, Sample, Task, Thread,
     direction_name,
 };
 use crate::spool::{Scratch, Spool};
-use crate::summary::units::{count, duration};
+use crate::text::units::{count, duration};
 
 pub struct Timeline {
-    /// The time of the last record; for a live trace, the present.
+    /// That of the trace that ends last.
     pub end: i64,
-    pub live: bool,
-    pub run_id: u64,
     pub start_unix_ns: u64,
-    pub start_monotonic_ns: u64,
+    /// About the traces as a whole.
+    pub notices: Vec<String>,
     pub catalog: Catalog,
     pub threads: Interner<Thread>,
     pub queues: Interner<Queue>,
     pub activities: Interner<Activity>,
     pub paths: Paths,
+    /// Those that have operations, and one for the operations without device times.
     pub clocks: Vec<AlignedClock>,
-    pub untimed: Spool<Operation>,
     /// By correlation: how many operations a launch became, if more than one.
     pub part_counts: FxHashMap<u64, u32>,
     pub calls: Spool<Call>,
     pub allocations: Spool<Allocation>,
     pub markers: Spool<Marker>,
     /// One for each of the catalog's series.
-    pub samples: Vec<Spool<Sample>>,
+    pub samples: Vec<Samples>,
     /// By correlation: exact counts, each with the index of its series.
     pub exact: FxHashMap<u64, Vec<(usize, f64)>>,
+    /// Exact counts from another tool, in the order of their kernels.
+    pub imported: Vec<Imported>,
     pub blocked: Vec<Blocked>,
-    pub gaps: Gaps,
-    pub scratch: Rc<Scratch>,
+    pub scratch: Arc<Scratch>,
+}
+
+pub struct Samples {
+    pub rows: Spool<Sample>,
+    /// Up to this time another series gives the same counter, as when ranks share a device.
+    pub repeats_until: i64,
+}
+
+pub struct Imported {
+    /// The place of its kernel among the timeline's operations, from 0.
+    pub operation: u64,
+    pub series: usize,
+    pub amount: f64,
 }
 
 /// A call that has not returned.
@@ -54,7 +67,8 @@ pub struct Blocked {
     pub marker: MarkerPath,
 }
 
-/// What the trace lacks.
+/// What a trace lacks.
+#[derive(Default)]
 pub struct Gaps {
     pub lost: BTreeMap<String, u64>,
     pub records_without_room: u64,
@@ -65,47 +79,49 @@ pub struct Gaps {
     pub samples_from: Option<i64>,
 }
 
-/// Whose a series is, in the timeline's terms.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Owner {
-    Process(u32),
-    /// None for a device that no traced process used.
-    Agent(Option<u32>),
-}
-
 impl Timeline {
     /// All kernels and transfers, by start.
-    pub fn operations(&self) -> impl Iterator<Item = Operation> {
-        let timed = self
-            .clocks
-            .iter()
-            .filter(|clock| clock.operations.len() > 0)
-            .map(|clock| Either::Left(clock.alignment.place(clock.operations.iter())));
-        let streams = timed.chain([Either::Right(self.untimed.iter())]).map(Box::new);
-        streams.kmerge_by(|left, right| left.time < right.time)
+    pub fn operations(&self) -> impl Iterator<Item = Operation> + Send {
+        match &self.clocks[..] {
+            [only] => Either::Left(only.place()),
+            clocks => {
+                let streams = clocks.iter().map(|clock| Box::new(clock.place()));
+                Either::Right(
+                    streams.kmerge_by(|left: &Operation, right: &Operation| left.time < right.time),
+                )
+            }
+        }
     }
 
     pub fn operation_count(&self) -> u64 {
-        self.untimed.len() + self.clocks.iter().map(|clock| clock.operations.len()).sum::<u64>()
+        self.clocks.iter().map(|clock| clock.operations.len()).sum()
     }
 
+    #[inline]
     pub fn activity(&self, operation: &Operation) -> &Activity {
         &self.activities[operation.activity]
     }
 
+    #[inline]
+    pub fn origin(&self, thread: u32) -> &Origin {
+        &self.threads[thread].origin
+    }
+
     /// A kernel's name, or a transfer's direction.
-    pub fn name(&self, operation: &Operation) -> &str {
-        match &self.activity(operation).task {
+    pub fn name(&self, activity: u32) -> &str {
+        match &self.activities[activity].task {
             Task::Kernel(kernel) => &self.catalog.kernel_names[kernel.name],
             Task::Transfer(transfer) => direction_name(transfer.direction),
         }
     }
 
-    pub fn owner(&self, series: &Series) -> Owner {
-        match &series.scope {
-            Scope::Process(pid) => Owner::Process(*pid),
-            Scope::Device(identity) => Owner::Agent(self.catalog.agents.of_identity(identity)),
-        }
+    /// The time from which no trace's ring has overwritten an event, if any has wrapped.
+    pub fn complete_from(&self) -> Option<i64> {
+        self.catalog.traces.iter().filter_map(|trace| trace.gaps.events_from).max()
+    }
+
+    pub fn is_live(&self) -> bool {
+        self.catalog.traces.iter().any(|trace| trace.live)
     }
 
     pub fn progress(&self) -> &Progress {
@@ -118,44 +134,59 @@ impl Timeline {
         self.scratch.check()
     }
 
-    /// Everything that is missing, and everything that the recorder had to say.
+    /// Everything that is missing, and everything that the recorders had to say.
     pub fn warnings(&self) -> Vec<String> {
-        let gaps = &self.gaps;
-        let room = "for lack of room; free disk space, raise `ulimit -f`, or give a larger --ring";
-        let counted = [
-            (gaps.records_without_room, format!("records {room}")),
-            (gaps.entries_without_room, format!("names and descriptions {room}")),
-            (
-                gaps.damage.chunks,
-                "pieces of the file (64 KiB each) that are damaged or cut off".into(),
-            ),
-            (
-                gaps.damage.unknown_records,
-                "records that are damaged, or that only a newer gpuprof can read".into(),
-            ),
-        ];
-        let counted = counted.iter().map(|(lost, what)| (what, lost)).chain(&gaps.lost);
-        let lost = counted
-            .filter(|&(_, &lost)| lost > 0)
-            .map(|(what, &lost)| format!("Lost {} {what}.", count(lost)));
-        let wrapped =
-            [("Calls and device work", gaps.events_from), ("Counter samples", gaps.samples_from)]
-                .map(|(what, from)| {
-                    from.map(|from| {
-                        format!(
-                            "The ring has wrapped. {what} are complete from {} to {}.",
-                            duration(from),
-                            duration(self.end.max(from))
-                        )
-                    })
-                });
-        let distorted = self
-            .catalog
-            .distorted
-            .then(|| "Durations are distorted by --pmc. Take them from a run without it.".into());
-        lost.chain(wrapped.into_iter().flatten())
-            .chain(distorted)
-            .chain(self.catalog.notices.iter().cloned())
-            .collect()
+        let traces = &self.catalog.traces;
+        let (mut texts, mut sources) = (Interner::default(), Vec::new());
+        for trace in traces {
+            for warning in warnings_of(trace) {
+                let index = texts.intern(warning) as usize;
+                sources.resize(texts.values().len(), Vec::new());
+                sources[index].push(&trace.path);
+            }
+        }
+        let attributed =
+            texts.values().iter().zip(sources).map(|(text, paths)| match traces.len() {
+                1 => text.clone(),
+                _ => format!("In {}: {text}", job::list(paths.iter().map(|path| path.display()))),
+            });
+        self.notices.iter().cloned().chain(attributed).collect()
     }
+}
+
+fn warnings_of(trace: &Trace) -> Vec<String> {
+    let gaps = &trace.gaps;
+    let room = "for lack of room; free disk space, raise `ulimit -f`, or give a larger --ring";
+    let counted = [
+        (gaps.records_without_room, format!("records {room}")),
+        (gaps.entries_without_room, format!("names and descriptions {room}")),
+        (gaps.damage.chunks, "pieces of the file (64 KiB each) that are damaged or cut off".into()),
+        (
+            gaps.damage.unknown_records,
+            "records that are damaged, or that only a newer gpuprof can read".into(),
+        ),
+    ];
+    let counted = counted.iter().map(|(lost, what)| (what, lost)).chain(&gaps.lost);
+    let lost = counted
+        .filter(|&(_, &lost)| lost > 0)
+        .map(|(what, &lost)| format!("Lost {} {what}.", count(lost)));
+    let wrapped =
+        [("Calls and device work", gaps.events_from), ("Counter samples", gaps.samples_from)].map(
+            |(what, from)| {
+                from.map(|from| {
+                    format!(
+                        "The ring has wrapped. {what} are complete from {} to {}.",
+                        duration(from),
+                        duration(trace.end.max(from))
+                    )
+                })
+            },
+        );
+    let distorted = trace
+        .distorted
+        .then(|| "Durations are distorted by --pmc. Take them from a run without it.".into());
+    lost.chain(wrapped.into_iter().flatten())
+        .chain(distorted)
+        .chain(trace.notices.iter().cloned())
+        .collect()
 }

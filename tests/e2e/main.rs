@@ -13,5 +13,6 @@ mod hsa;
 mod markers;
 mod opencl;
 mod outputs;
+mod rocprofv3;
 mod support;
 mod workloads;

@@ -145,7 +145,7 @@ fn json_has_the_rows_of_the_csv() {
     let names = json.as_object().unwrap().keys().filter(|&name| name != "metadata").collect_vec();
     assert_eq!(
         names.iter().join(" "),
-        "agents allocations calls copies kernel_stats kernels markers samples"
+        "agents allocations calls copies device_stats findings kernel_stats kernels marker_stats markers rank_stats samples"
     );
     for name in names {
         let table = Table::parse(&scratch.read(&format!("deep/folder/named_{name}.csv")));
@@ -305,7 +305,7 @@ fn a_trace_without_gpu_work_says_so() {
     scratch.trace(&["sleep", "0.2"]).ok();
     assert_mentions(
         &scratch.summary(),
-        &["No GPU work", "Likely causes", "never used CUDA or OpenCL"],
+        &["No GPU work", "Likely causes", "never used CUDA, HIP, HSA or OpenCL"],
     );
     assert_eq!(
         (scratch.table("kernels").rows.len(), scratch.table("kernels").header[0].as_str()),

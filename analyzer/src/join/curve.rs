@@ -1,24 +1,27 @@
 //! A counter as a function of time, which runs straight from one sample to the next.
 
 use gpuprof_format::catalog::{Counter, CounterKind};
+use itertools::Itertools;
 
 use crate::rows::Sample;
 
 pub struct Curve<'a> {
     pub counter: &'a Counter,
-    samples: Box<dyn Iterator<Item = Sample> + 'a>,
-    /// The sample that ends `segment`.
-    latest: Option<Sample>,
-    segment: Option<Segment>,
+    segment: Segment,
+    later: Box<dyn Iterator<Item = Segment> + Send + 'a>,
 }
 
 /// Between two samples: a gauge's level, or a cumulative counter's gain per nanosecond.
 #[derive(Clone, Copy)]
 struct Segment {
     start: i64,
+    end: i64,
+    /// At its start.
     height: f64,
     slope: f64,
 }
+
+const AFTER_THE_LAST: Segment = Segment { start: i64::MAX, end: i64::MAX, height: 0.0, slope: 0.0 };
 
 /// What a stretch of time adds up to.
 #[derive(Clone, Copy, Default)]
@@ -32,50 +35,56 @@ pub struct Area {
 }
 
 impl<'a> Curve<'a> {
-    pub fn new(counter: &'a Counter, mut samples: Box<dyn Iterator<Item = Sample> + 'a>) -> Self {
-        Self { counter, latest: samples.next(), samples, segment: None }
+    /// Each series of samples counts from its time on, when those before it have ended.
+    pub fn new<S: Iterator<Item = Sample> + Send + 'a>(
+        counter: &'a Counter,
+        series: Vec<(i64, S)>,
+    ) -> Self {
+        let mut later = series.into_iter().flat_map(move |(from, samples)| {
+            samples
+                .tuple_windows()
+                .filter_map(move |(before, after)| segment(counter, before, after, from))
+        });
+        Self { counter, segment: later.next().unwrap_or(AFTER_THE_LAST), later: Box::new(later) }
     }
 
     /// Stretches must come in order.
     #[inline]
-    pub fn area(&mut self, mut from: i64, to: i64) -> Area {
+    pub fn area(&mut self, from: i64, to: i64) -> Area {
         let mut area = Area::default();
-        while let Some(latest) = self.latest {
-            let until = to.min(latest.time);
-            if let Some(segment) = self.segment.filter(|_| from < until) {
-                let middle = (from - segment.start) as f64 + (until - from) as f64 / 2.0;
-                area.amount += (segment.height + segment.slope * middle) * (until - from) as f64;
-                area.covered += until - from;
+        loop {
+            let Segment { start, end, height, slope } = self.segment;
+            let (first, last) = (from.max(start), to.min(end));
+            if first < last {
+                let length = (last - first) as f64;
+                area.amount += (height + slope * ((first - start) as f64 + length / 2.0)) * length;
+                area.covered += last - first;
             }
-            if to <= latest.time {
-                break;
+            if to <= end {
+                return area;
             }
-            area.samples += u64::from(from <= latest.time);
-            from = from.max(latest.time);
-            self.step(latest);
+            area.samples += u64::from(from <= end);
+            self.segment = self.later.next().unwrap_or(AFTER_THE_LAST);
         }
-        area
     }
+}
 
-    fn step(&mut self, before: Sample) {
-        self.latest = self.samples.next();
-        self.segment = self.latest.and_then(|after| {
-            let length = (after.time - before.time) as f64;
-            let (height, slope) = match self.counter.kind {
-                CounterKind::Gauge => {
-                    (before.raw as f64, (after.raw as f64 - before.raw as f64) / length)
-                }
-                CounterKind::Cumulative { wrap_bits } => {
-                    (increase(before.raw, after.raw, wrap_bits)? as f64 / length, 0.0)
-                }
-            };
-            Some(Segment {
-                start: before.time,
-                height: height * self.counter.scale,
-                slope: slope * self.counter.scale,
-            })
-        });
-    }
+fn segment(counter: &Counter, before: Sample, after: Sample, from: i64) -> Option<Segment> {
+    let (start, length) = (before.time.max(from), (after.time - before.time) as f64);
+    let (height, slope) = match counter.kind {
+        _ if after.time <= start => return None,
+        CounterKind::Gauge => (before.raw as f64, (after.raw as f64 - before.raw as f64) / length),
+        CounterKind::Cumulative { wrap_bits } => {
+            (increase(before.raw, after.raw, wrap_bits)? as f64 / length, 0.0)
+        }
+    };
+    let height = height + slope * (start - before.time) as f64;
+    Some(Segment {
+        start,
+        end: after.time,
+        height: height * counter.scale,
+        slope: slope * counter.scale,
+    })
 }
 
 /// None if the counter was reset: one of 64 bits does not live to wrap.

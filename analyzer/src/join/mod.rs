@@ -8,15 +8,16 @@ mod curve;
 mod sweep;
 
 use std::collections::VecDeque;
+use std::iter::Peekable;
 
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
+use crate::catalog::Owner;
 use crate::rows::Operation;
-use crate::timeline::{Owner, Timeline};
-use curve::Curve;
-pub use curve::increase;
+use crate::timeline::{Imported, Timeline};
+pub use curve::{Curve, increase};
 use sweep::Sweep;
 
 /// A kernel is held until it has ended, and later ones with it to keep the order. When this many
@@ -66,13 +67,36 @@ pub fn counters(timeline: &Timeline) -> Vec<&gpuprof_format::catalog::Counter> {
         .collect()
 }
 
+/// By name: a counter's place among the [`counters`].
+fn columns(timeline: &Timeline) -> FxHashMap<&String, usize> {
+    counters(timeline).into_iter().map(|counter| &counter.name).zip(0..).collect()
+}
+
+/// Each counter of each process and device, with its place among the [`counters`].
+pub fn curves(timeline: &Timeline) -> impl Iterator<Item = (Owner, usize, Curve<'_>)> {
+    let (columns, series) =
+        (columns(timeline), timeline.catalog.series.iter().zip(&timeline.samples));
+    let relays = series
+        .sorted_by_key(|(_, samples)| samples.repeats_until)
+        .into_group_map_by(|(series, _)| (series.owner, columns[&series.counter.name]));
+    relays.into_iter().map(|((owner, column), relay)| {
+        let series = relay.iter().map(|(_, samples)| (samples.repeats_until, samples.rows.iter()));
+        (owner, column, Curve::new(&relay[0].0.counter, series.collect()))
+    })
+}
+
 /// Operations in order of their start, with their counters.
-pub struct Join<'a, I> {
+pub struct Join<'a, I: Iterator> {
     timeline: &'a Timeline,
-    operations: I,
+    operations: Peekable<I>,
     exhausted: bool,
+    /// How many operations have come, and the imported counts of those that have not.
+    arrived: u64,
+    imported: &'a [Imported],
     sweeps: Vec<Sweep<'a>>,
-    by_owner: FxHashMap<Owner, usize>,
+    /// The sweep of each thread's process, and that of each agent.
+    by_thread: Vec<Option<usize>>,
+    by_agent: Vec<Option<usize>>,
     columns: usize,
     /// By series.
     column_of: Vec<usize>,
@@ -92,7 +116,7 @@ impl Held {
     fn settle(&mut self, number: u64, values: &mut dyn Iterator<Item = (usize, Value)>) {
         let in_turn = number.checked_sub(self.first).map(|index| &mut self.in_turn[index as usize]);
         let Some(measured) = in_turn.or_else(|| self.out_of_turn.get_mut(&number)) else { return };
-        // Where several series give one counter, as when ranks share a device, it counts once.
+        // An exact count comes first, and stays.
         for (column, value) in values {
             measured.values[column].get_or_insert(value);
         }
@@ -100,6 +124,11 @@ impl Held {
         if measured.awaited == 0 && number < self.first {
             self.released.extend(self.out_of_turn.remove(&number));
         }
+    }
+
+    #[inline]
+    fn is_empty(&self) -> bool {
+        self.in_turn.is_empty() && self.out_of_turn.is_empty() && self.released.is_empty()
     }
 
     fn release(&mut self) -> Option<Measured> {
@@ -116,30 +145,30 @@ impl Held {
 
 impl<'a, I: Iterator<Item = Operation>> Join<'a, I> {
     pub fn new(timeline: &'a Timeline, operations: I) -> Self {
-        let columns: FxHashMap<_, _> =
-            counters(timeline).into_iter().map(|counter| &counter.name).zip(0..).collect();
-        let curves =
-            timeline.catalog.series.iter().zip(&timeline.samples).map(|(series, samples)| {
-                (
-                    timeline.owner(series),
-                    (
-                        columns[&series.counter.name],
-                        Curve::new(&series.counter, Box::new(samples.iter())),
-                    ),
-                )
-            });
+        let columns = columns(timeline);
+        let curves = curves(timeline).map(|(owner, column, curve)| (owner, (column, curve)));
         let (owners, sweeps): (Vec<_>, _) = curves
             .into_group_map()
             .into_iter()
             .map(|(owner, curves)| (owner, Sweep::new(curves)))
             .unzip();
-        let by_owner = owners.into_iter().zip(0..).collect();
+        let by_owner: FxHashMap<_, _> = owners.into_iter().zip(0..).collect();
+        let sweep_of = |owner| by_owner.get(&owner).copied();
+        let agents = 0..timeline.catalog.agents.all().len() as u32;
         Self {
             timeline,
-            operations,
+            operations: operations.peekable(),
             exhausted: false,
+            arrived: 0,
+            imported: &timeline.imported,
             sweeps,
-            by_owner,
+            by_thread: timeline
+                .threads
+                .values()
+                .iter()
+                .map(|thread| sweep_of(Owner::Process(thread.origin.id())))
+                .collect(),
+            by_agent: agents.map(|agent| sweep_of(Owner::Agent(Some(agent)))).collect(),
             columns: columns.len(),
             column_of: timeline
                 .catalog
@@ -156,29 +185,15 @@ impl<'a, I: Iterator<Item = Operation>> Join<'a, I> {
         if activity.task.kernel().is_none() || operation.start().is_none() {
             return [None; 2];
         }
-        let process =
-            self.by_owner.get(&Owner::Process(self.timeline.threads[operation.thread].pid));
         [
-            process.copied(),
-            activity.agent.and_then(|agent| self.by_owner.get(&Owner::Agent(Some(agent))).copied()),
+            self.by_thread[operation.thread as usize],
+            activity.agent.and_then(|agent| self.by_agent[agent as usize]),
         ]
     }
 
-    fn admit(&mut self, operation: Operation) {
-        // The oldest kernel may be the last of its owner, whose sweep nothing else would move on.
-        let oldest = self.held.in_turn.front().map(|measured| measured.operation);
-        if let Some(oldest) = oldest.filter(|oldest| {
-            self.held.in_turn.len() > 1 && oldest.time + oldest.duration <= operation.time
-        }) {
-            for sweep in self.sweeps_of(&oldest).into_iter().flatten() {
-                self.sweeps[sweep].advance(operation.time, &mut |number, values| {
-                    self.held.settle(number, values)
-                });
-            }
-        }
-        let (number, sweeps) =
-            (self.held.first + self.held.in_turn.len() as u64, self.sweeps_of(&operation));
-        let awaited = sweeps.iter().flatten().count() as u8;
+    /// With its exact counts only.
+    #[inline]
+    fn unmeasured(&mut self, operation: Operation) -> Measured {
         let mut values: SmallVec<_> = smallvec![None; self.columns];
         if !self.timeline.exact.is_empty() {
             for &(series, amount) in
@@ -187,11 +202,41 @@ impl<'a, I: Iterator<Item = Operation>> Join<'a, I> {
                 values[self.column_of[series]] = Some(Value { amount, quality: Quality::Exact });
             }
         }
-        self.held.in_turn.push_back(Measured { operation, values, awaited });
+        while let [count, later @ ..] = self.imported
+            && count.operation == self.arrived
+        {
+            values[self.column_of[count.series]] =
+                Some(Value { amount: count.amount, quality: Quality::Exact });
+            self.imported = later;
+        }
+        self.arrived += 1;
+        Measured { operation, values, awaited: 0 }
+    }
+
+    /// Moves the oldest kernel's sweeps on, since it may be the last of its owner.
+    fn settle_oldest(&mut self, now: i64) {
+        let oldest = self.held.in_turn.front().map(|measured| &measured.operation);
+        if let Some(oldest) = oldest.filter(|oldest| oldest.time + oldest.duration <= now) {
+            for sweep in self.sweeps_of(oldest).into_iter().flatten() {
+                self.sweeps[sweep]
+                    .advance(now, &mut |number, values| self.held.settle(number, values));
+            }
+        }
+    }
+
+    fn admit(&mut self, operation: Operation) {
+        let (number, sweeps) =
+            (self.held.first + self.held.in_turn.len() as u64, self.sweeps_of(&operation));
+        let awaited = sweeps.iter().flatten().count() as u8;
+        let measured = Measured { awaited, ..self.unmeasured(operation) };
+        self.held.in_turn.push_back(measured);
         for sweep in sweeps.into_iter().flatten() {
             self.sweeps[sweep]
                 .advance(operation.time, &mut |number, values| self.held.settle(number, values));
             self.sweeps[sweep].start(number, operation.duration);
+        }
+        if let Some(next) = self.operations.peek().map(|next| next.time) {
+            self.settle_oldest(next);
         }
     }
 }
@@ -199,12 +244,31 @@ impl<'a, I: Iterator<Item = Operation>> Join<'a, I> {
 impl<I: Iterator<Item = Operation>> Iterator for Join<'_, I> {
     type Item = Measured;
 
+    #[inline]
     fn next(&mut self) -> Option<Measured> {
         loop {
-            if let Some(measured) = self.held.release() {
+            if !self.held.is_empty()
+                && let Some(measured) = self.held.release()
+            {
                 return Some(measured);
             }
             match self.operations.next() {
+                Some(operation)
+                    if self.held.is_empty()
+                        && self.operations.peek().is_none_or(|next| {
+                            operation.time + operation.duration <= next.time
+                        }) =>
+                {
+                    let mut measured = self.unmeasured(operation);
+                    for sweep in self.sweeps_of(&operation).into_iter().flatten() {
+                        self.sweeps[sweep].measure_alone(
+                            operation.time,
+                            operation.duration,
+                            &mut measured.values,
+                        );
+                    }
+                    return Some(measured);
+                }
                 Some(operation) => self.admit(operation),
                 None if self.exhausted => return None,
                 None => {

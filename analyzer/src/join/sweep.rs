@@ -99,26 +99,45 @@ impl<'a> Sweep<'a> {
 
     fn values(&self, kernel: &Running) -> impl Iterator<Item = (usize, Value)> {
         let areas = self.totals.areas.iter().zip(&kernel.at_start.areas);
-        self.curves.iter().zip(areas).filter_map(|((column, curve), (at_end, at_start))| {
-            let (amount, covered) =
-                (at_end.amount - at_start.amount, at_end.covered - at_start.covered);
-            let too_short = (kernel.duration as u64) < curve.counter.period_ns
-                || at_end.samples == at_start.samples;
-            let quality = if too_short || covered < kernel.duration {
-                Quality::Undersampled
-            } else if self.totals.crowded > kernel.at_start.crowded {
-                Quality::Shared
-            } else {
-                Quality::Sampled
+        let is_shared = self.totals.crowded > kernel.at_start.crowded;
+        self.curves.iter().zip(areas).filter_map(move |((column, curve), (at_end, at_start))| {
+            let area = Area {
+                amount: at_end.amount - at_start.amount,
+                covered: at_end.covered - at_start.covered,
+                samples: at_end.samples - at_start.samples,
             };
-            let amount = if curve.counter.kind == CounterKind::Gauge {
-                amount / covered as f64
-            } else {
-                amount
-            };
-            (covered > 0).then_some((*column, Value { amount, quality }))
+            Some((*column, value(curve, area, kernel.duration, is_shared)?))
         })
     }
+
+    /// The short way, for a kernel that no other overlaps.
+    #[inline]
+    pub fn measure_alone(&mut self, start: i64, duration: i64, values: &mut [Option<Value>]) {
+        for (column, curve) in &mut self.curves {
+            let area = curve.area(start, start + duration);
+            values[*column] = values[*column].or(value(curve, area, duration, false));
+        }
+    }
+}
+
+#[inline]
+fn value(
+    curve: &Curve,
+    Area { amount, covered, samples }: Area,
+    duration: i64,
+    is_shared: bool,
+) -> Option<Value> {
+    let too_short = (duration as u64) < curve.counter.period_ns || samples == 0;
+    let quality = if too_short || covered < duration {
+        Quality::Undersampled
+    } else if is_shared {
+        Quality::Shared
+    } else {
+        Quality::Sampled
+    };
+    let amount =
+        if curve.counter.kind == CounterKind::Gauge { amount / covered as f64 } else { amount };
+    (covered > 0).then_some(Value { amount, quality })
 }
 
 #[cfg(test)]
@@ -136,7 +155,7 @@ mod tests {
         let counter =
             Counter { name: String::new(), unit: String::new(), scale: 1.0, kind, period_ns: 10 };
         let samples = samples.iter().map(|&(time, raw)| Sample { time, raw });
-        let mut sweep = Sweep::new(vec![(0, Curve::new(&counter, Box::new(samples)))]);
+        let mut sweep = Sweep::new(vec![(0, Curve::new(&counter, vec![(i64::MIN, samples)]))]);
         let mut results = vec![None; kernels.len()];
         let mut settle = |number: u64, values: &mut dyn Iterator<Item = (usize, Value)>| {
             results[number as usize] = values.next().map(|(_, value)| value);

@@ -1,6 +1,6 @@
 //! Gathers the timed operations of each device clock, with what is known of its offset.
 
-use std::rc::Rc;
+use std::sync::Arc;
 
 use gpuprof_format::read::Timebase;
 
@@ -21,11 +21,29 @@ pub struct DeviceClock {
 
 pub struct AlignedClock {
     pub operations: Spool<Operation>,
-    pub alignment: Alignment,
+    /// None for operations without device times, which are at their launches already.
+    alignment: Option<Alignment>,
+}
+
+impl AlignedClock {
+    pub fn untimed(operations: Spool<Operation>) -> Self {
+        Self { operations: operations.finish(), alignment: None }
+    }
+
+    /// Its operations on the host's clock, by start.
+    pub fn place(&self) -> impl Iterator<Item = Operation> + Send {
+        let mut placer = self.alignment.as_ref().map(Alignment::placer);
+        self.operations.iter().map(move |mut operation| {
+            if let Some(placer) = &mut placer {
+                operation.time = placer.start_of(&operation);
+            }
+            operation
+        })
+    }
 }
 
 impl DeviceClock {
-    pub fn new(scratch: &Rc<Scratch>) -> Self {
+    pub fn new(scratch: &Arc<Scratch>) -> Self {
         Self {
             origin: None,
             operations: Spool::new(scratch),
@@ -54,6 +72,6 @@ impl DeviceClock {
     pub fn align(self) -> AlignedClock {
         let bounds =
             if self.sync_bounds.is_empty() { self.launch_bounds } else { self.sync_bounds };
-        AlignedClock { operations: self.operations, alignment: bounds.fit() }
+        AlignedClock { operations: self.operations.finish(), alignment: Some(bounds.fit()) }
     }
 }

@@ -1,20 +1,18 @@
 //! Joins each launch to whatever the device later reported of it.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::rc::Rc;
+use std::sync::Arc;
 
-use gpuprof_format::catalog::split_function_id;
-use gpuprof_format::record::{
-    Completion, Direction, Execution, Kernel, NO_TOKEN, Shape, Token, Transfer, Work,
-};
+use gpuprof_format::clock::Ticks;
+use gpuprof_format::record::{Completion, Execution, Kernel, NO_TOKEN, Shape, Token};
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
 use super::clocks::{AlignedClock, DeviceClock};
-use crate::agents::HOST;
-use crate::catalog::Catalog;
+use super::shapes::Resolved;
+use crate::catalog::{Catalog, Ids};
 use crate::intern::Interner;
-use crate::rows::{self, Activity, MarkerPath, MaybeTime, Operation, Queue, Status, Task};
+use crate::rows::{Activity, MarkerPath, MaybeTime, Operation, Origin, Queue, Status, Task};
 use crate::spool::{Scratch, Spool};
 
 /// A device can report work before the call that launched it returns. This many such reports wait
@@ -22,6 +20,8 @@ use crate::spool::{Scratch, Spool};
 const MAX_EARLY_OUTCOMES: usize = 1 << 18;
 /// A launch that has had its executions may have more. This many such launches are remembered.
 const MAX_SATISFIED: usize = 1 << 14;
+/// A dispatch can come before its call has returned. This many such dispatches wait for their call.
+const MAX_EARLY_DISPATCHES: usize = 1 << 16;
 
 /// A launch's process and token.
 type Key = (u32, Token);
@@ -35,6 +35,8 @@ pub struct Launched {
     pub thread: u32,
     pub marker: MarkerPath,
     pub token: Token,
+    /// How many dispatches of the same call came before.
+    pub earlier_parts: u32,
 }
 
 impl Launched {
@@ -45,35 +47,22 @@ impl Launched {
             duration: 0,
             submitted_before: MaybeTime::UNKNOWN,
             launch: self.start.into(),
+            returned: self.end.into(),
             correlation: self.correlation,
             activity,
             thread: self.thread,
             marker: self.marker,
             graph,
             queue,
-            part: part.try_into().unwrap_or(u16::MAX),
+            part: (self.earlier_parts + part).try_into().unwrap_or(u16::MAX),
             status: Status::Ok as u16,
         }
     }
 }
 
-/// A shape with its ids looked up.
-#[derive(Clone, Copy)]
-pub struct Resolved {
-    pub shape: Shape,
-    /// The index of its kernel's name.
-    pub kernel: Option<u32>,
-    process: u32,
-    /// None for work that only its executions describe.
-    activity: Option<u32>,
-    /// Numbered when it is first used, since the queues that executions name seldom are.
-    queue: Option<u32>,
-    clock: u32,
-}
-
 pub enum Outcome {
     Completion(Completion),
-    Execution { execution: Execution, work: Box<Resolved>, thread: u32 },
+    Execution { execution: Execution, work: Box<Resolved>, thread: u32, reported: Ticks },
     Failed,
     Untimed,
 }
@@ -81,33 +70,40 @@ pub enum Outcome {
 struct Pending {
     launched: Launched,
     work: Resolved,
-    /// Only for a launch that has executions or more than one piece of work.
+    executions: u32,
+    /// Whether all that it launched has been seen to run.
+    satisfied: bool,
+    /// Only for a launch with more than one piece of work.
     more: Option<Box<More>>,
 }
 
 #[derive(Default)]
 struct More {
     also: Vec<Resolved>,
-    executions: u32,
     /// The names of a graph's kernels that have run, until all have.
     kernels_seen: Vec<u32>,
-    satisfied: bool,
 }
 
 pub struct Launches<'a> {
     catalog: &'a Catalog,
-    scratch: &'a Rc<Scratch>,
+    ids: &'a Ids,
+    scratch: Arc<Scratch>,
+    /// By process.
+    origins: FxHashMap<u32, Origin>,
     pending: FxHashMap<Key, Pending>,
     satisfied: VecDeque<(Key, u64)>,
-    early: FxHashMap<Key, Vec<(Outcome, i64)>>,
+    early: FxHashMap<Key, Vec<Outcome>>,
     early_order: VecDeque<Key>,
+    /// By their call, each with what is known of it without that.
+    early_dispatches: FxHashMap<Key, Vec<(Launched, Resolved)>>,
+    early_dispatch_order: VecDeque<Key>,
     clock_indices: Interner<(u32, u32)>,
     clocks: Vec<DeviceClock>,
     /// By process, device and queue: when the latest wait that has returned began.
     waits: FxHashMap<(u32, u32, Option<u32>), i64>,
     invalid_times: u64,
     outcomes_without_launch: u64,
-    result: Correlated,
+    result: &'a mut Correlated,
 }
 
 pub struct Correlated {
@@ -120,84 +116,78 @@ pub struct Correlated {
     pub part_counts: FxHashMap<u64, u32>,
 }
 
+impl Correlated {
+    pub fn new(scratch: &Arc<Scratch>) -> Self {
+        Self {
+            queues: Interner::default(),
+            activities: Interner::default(),
+            clocks: Vec::new(),
+            untimed: Spool::new(scratch),
+            part_counts: FxHashMap::default(),
+        }
+    }
+}
+
 impl<'a> Launches<'a> {
-    pub fn new(catalog: &'a Catalog, scratch: &'a Rc<Scratch>) -> Self {
+    pub fn new(
+        catalog: &'a Catalog,
+        ids: &'a Ids,
+        scratch: Arc<Scratch>,
+        result: &'a mut Correlated,
+    ) -> Self {
         Self {
             catalog,
+            ids,
             scratch,
+            origins: FxHashMap::default(),
             pending: FxHashMap::default(),
             satisfied: VecDeque::new(),
             early: FxHashMap::default(),
             early_order: VecDeque::new(),
+            early_dispatches: FxHashMap::default(),
+            early_dispatch_order: VecDeque::new(),
             clock_indices: Interner::default(),
             clocks: Vec::new(),
             waits: FxHashMap::default(),
             invalid_times: 0,
             outcomes_without_launch: 0,
-            result: Correlated {
-                queues: Interner::default(),
-                activities: Interner::default(),
-                clocks: Vec::new(),
-                untimed: Spool::new(scratch),
-                part_counts: FxHashMap::default(),
-            },
+            result,
         }
     }
 
-    pub fn resolve(&mut self, process: u32, shape: Shape) -> Resolved {
-        let agent = self.catalog.agents.of_device(shape.device);
-        let task = match shape.work {
-            Work::Kernel(kernel) => {
-                Some(Task::Kernel(Kernel { name: self.catalog.kernel_name(kernel.name), ..kernel }))
-            }
-            Work::Transfer(transfer) => Some(self.transfer_task(transfer, agent)),
-            Work::Graph(_) | Work::Unknown => None,
-        };
-        let api = split_function_id(shape.function).0;
-        Resolved {
+    pub fn resolve(&mut self, origin: Origin, shape: Shape) -> Resolved {
+        self.origins.insert(origin.process, origin);
+        let clock = self.clock(origin.process, shape.device);
+        Resolved::new(
+            self.catalog,
+            self.ids,
+            &mut self.result.activities,
             shape,
-            kernel: task.and_then(|task| task.kernel().map(|kernel| kernel.name)),
-            process,
-            activity: task.map(|task| self.result.activities.intern(Activity { api, agent, task })),
-            queue: None,
-            clock: self.clock(process, shape.device),
-        }
+            origin.process,
+            clock,
+        )
     }
 
+    #[inline]
     fn queue(&mut self, work: &Resolved) -> u32 {
         work.queue.unwrap_or_else(|| {
-            let (process, agent) = (work.process, self.catalog.agents.of_device(work.shape.device));
-            self.result.queues.intern(Queue {
-                process,
-                pid: self.catalog.pid(process),
-                agent,
-                id: work.shape.queue,
-            })
+            let (origin, agent) = (self.origins[&work.process], self.ids.agent(work.device_id));
+            self.result.queues.intern(Queue { origin, agent, id: work.queue_id })
         })
     }
 
-    fn transfer_task(
-        &self,
-        Transfer { direction, bytes, peers, pinned }: Transfer,
-        device: Option<u32>,
-    ) -> Task {
-        let (source, destination) = match (direction, peers) {
-            (_, Some((source, destination))) => {
-                (self.catalog.agents.of_device(source), self.catalog.agents.of_device(destination))
-            }
-            (Direction::HostToDevice | Direction::Unmap, _) => (Some(HOST), device),
-            (Direction::DeviceToHost | Direction::Map, _) => (device, Some(HOST)),
-            (Direction::DeviceToDevice, _) => (device, device),
-            (Direction::HostToHost, _) => (Some(HOST), Some(HOST)),
-            (Direction::Fill, _) => (None, device),
-        };
-        Task::Transfer(rows::Transfer { direction, bytes, source, destination, pinned })
+    /// For work that is about to be launched.
+    #[inline]
+    pub fn number_queue(&mut self, work: &mut Resolved) {
+        if work.queue.is_none() && work.is_known {
+            work.queue = Some(self.queue(work));
+        }
     }
 
     fn clock(&mut self, process: u32, device: u32) -> u32 {
         let index = self.clock_indices.intern((process, device));
         self.clocks
-            .resize_with(self.clock_indices.values().len(), || DeviceClock::new(self.scratch));
+            .resize_with(self.clock_indices.values().len(), || DeviceClock::new(&self.scratch));
         index
     }
 
@@ -210,12 +200,11 @@ impl<'a> Launches<'a> {
     }
 
     #[inline]
-    pub fn launch(&mut self, process: u32, launched: Launched, work: &mut Resolved) {
-        if !matches!(work.shape.work, Work::Unknown) {
-            work.queue = Some(self.queue(work));
-        }
-        let (key, pending) =
-            ((process, launched.token), Pending { launched, work: *work, more: None });
+    pub fn launch(&mut self, launched: Launched, work: &Resolved) {
+        let (key, pending) = (
+            (work.process, launched.token),
+            Pending { launched, work: *work, executions: 0, satisfied: false, more: None },
+        );
         if launched.token == NO_TOKEN {
             return self.retire(pending, Status::Untimed);
         }
@@ -223,14 +212,57 @@ impl<'a> Launches<'a> {
             self.retire(displaced, Status::Untimed);
         }
         if !self.early.is_empty() {
-            for (outcome, now) in self.early.remove(&key).into_iter().flatten() {
-                self.outcome(process, launched.token, outcome, now);
+            for outcome in self.early.remove(&key).into_iter().flatten() {
+                self.outcome(work.process, launched.token, outcome);
             }
+        }
+        if !self.early_dispatches.is_empty() {
+            self.release_dispatches(key);
         }
     }
 
-    pub fn also_launch(&mut self, process: u32, launched: Launched, work: &Resolved) {
-        match self.pending.get_mut(&(process, launched.token)) {
+    /// `alone` describes the dispatch if the call with the token `cause` never turns up.
+    pub fn dispatch(&mut self, cause: Token, alone: Launched, work: Resolved) {
+        let key = (work.process, cause);
+        if cause == NO_TOKEN || self.pending.contains_key(&key) {
+            return self.launch_dispatch(key, alone, work);
+        }
+        self.early_dispatches.entry(key).or_default().push((alone, work));
+        self.early_dispatch_order.push_back(key);
+        if self.early_dispatch_order.len() > MAX_EARLY_DISPATCHES
+            && let Some(oldest) = self.early_dispatch_order.pop_front()
+        {
+            self.release_dispatches(oldest);
+        }
+    }
+
+    #[inline(never)]
+    fn release_dispatches(&mut self, call: Key) {
+        for (alone, work) in self.early_dispatches.remove(&call).into_iter().flatten() {
+            self.launch_dispatch(call, alone, work);
+        }
+    }
+
+    fn launch_dispatch(&mut self, key: Key, mut launched: Launched, mut work: Resolved) {
+        if let Some(Pending { launched: call, executions, satisfied, .. }) =
+            self.pending.get_mut(&key)
+        {
+            if !std::mem::replace(satisfied, true) {
+                self.satisfied.push_back((key, call.correlation));
+            }
+            // Another thread's call may have passed the work on before its own began.
+            let (start, token) = (call.start.min(launched.start), launched.token);
+            launched = Launched { start, token, earlier_parts: *executions, ..*call };
+            *executions += 1;
+            self.count_part(&launched.operation(0, 0, 0, 0));
+            self.forget_oldest_satisfied();
+        }
+        self.number_queue(&mut work);
+        self.launch(launched, &work);
+    }
+
+    pub fn also_launch(&mut self, launched: Launched, work: &Resolved) {
+        match self.pending.get_mut(&(work.process, launched.token)) {
             Some(pending) => pending.more.get_or_insert_default().also.push(*work),
             None => {
                 let part = self.result.part_counts.get(&launched.correlation).copied().unwrap_or(1);
@@ -245,20 +277,47 @@ impl<'a> Launches<'a> {
         }
     }
 
-    /// `now` is when the outcome was reported.
     #[inline]
-    pub fn outcome(&mut self, process: u32, token: Token, outcome: Outcome, now: i64) {
-        let key = (process, token);
-        if let Outcome::Execution { execution, work, .. } = &outcome
-            && self.execute(key, execution, work).is_some()
-        {
-            return;
+    pub fn completion(&mut self, process: u32, completion: Completion) {
+        match self.pending.remove(&(process, completion.token)) {
+            Some(pending) => self.complete(pending, completion),
+            None => self.keep_early((process, completion.token), Outcome::Completion(completion)),
         }
-        match (self.pending.remove(&key), outcome) {
-            (Some(pending), Outcome::Completion(completion)) => self.complete(pending, completion),
-            (Some(pending), Outcome::Failed) => self.retire(pending, Status::Failed),
-            (Some(pending), _) => self.retire(pending, Status::Untimed),
-            (None, outcome) => self.keep_early(key, outcome, now),
+    }
+
+    /// `thread` stands in if the launch is never seen.
+    #[inline]
+    pub fn execution(
+        &mut self,
+        execution: Execution,
+        work: &Resolved,
+        thread: u32,
+        reported: Ticks,
+    ) {
+        let key = (work.process, execution.token);
+        if self.execute(key, &execution, work).is_none() {
+            match self.pending.remove(&key) {
+                Some(pending) => self.retire(pending, Status::Untimed),
+                None => self.keep_early(
+                    key,
+                    Outcome::Execution { execution, work: Box::new(*work), thread, reported },
+                ),
+            }
+        }
+    }
+
+    pub fn outcome(&mut self, process: u32, token: Token, outcome: Outcome) {
+        let status = match outcome {
+            Outcome::Completion(completion) => return self.completion(process, completion),
+            Outcome::Execution { execution, work, thread, reported } => {
+                return self.execution(execution, &work, thread, reported);
+            }
+            Outcome::Failed => Status::Failed,
+            Outcome::Untimed => Status::Untimed,
+        };
+        match self.pending.remove(&(process, token)) {
+            Some(pending) => self.retire(pending, status),
+            None => self.keep_early((process, token), outcome),
         }
     }
 
@@ -295,22 +354,27 @@ impl<'a> Launches<'a> {
             execution.end == Execution::UNFINISHED && self.was_waited_for(self.pending.get(&key)?);
         let execution = &Execution { end: if is_fault { 0 } else { execution.end }, ..*execution };
         let pending = self.pending.get_mut(&key)?;
-        let graph = graph_of(self.catalog, &pending.work);
-        let more = pending.more.get_or_insert_default();
-        let part = more.executions;
-        more.executions += 1;
-        if !more.satisfied {
-            more.kernels_seen.extend(work.kernel.filter(|_| graph.is_some()));
-            if more.kernels_seen.len() >= graph.map_or(0, |graph| graph.kernels.len()) {
-                (more.satisfied, more.kernels_seen) = (true, Vec::new());
-                self.satisfied.push_back((key, pending.launched.correlation));
+        let (launched, graph) = (pending.launched, pending.work.graph);
+        let part = pending.executions;
+        pending.executions += 1;
+        if !pending.satisfied {
+            let wanted = self.catalog.graph(graph).len();
+            let seen = match work.kernel.filter(|_| wanted > 0) {
+                Some(kernel) => {
+                    let seen = &mut pending.more.get_or_insert_default().kernels_seen;
+                    seen.push(kernel);
+                    seen.len()
+                }
+                None => 0,
+            };
+            if seen >= wanted {
+                (pending.satisfied, pending.more) = (true, None);
+                self.satisfied.push_back((key, launched.correlation));
             }
         }
-        let launched = pending.launched;
         // The device has its own numbers for queues, which stand in only where ours is not known.
         let queue = pending.work.queue.unwrap_or_else(|| self.queue(work));
-        let inherited =
-            launched.operation(work.activity?, queue, graph.map_or(0, |graph| graph.number), part);
+        let inherited = launched.operation(work.activity?, queue, graph, part);
         self.add_execution(inherited, execution, work);
         self.forget_oldest_satisfied();
         Some(())
@@ -346,13 +410,14 @@ impl<'a> Launches<'a> {
 
     fn count_part(&mut self, operation: &Operation) {
         if operation.part > 0 {
-            self.result.part_counts.insert(operation.correlation, u32::from(operation.part) + 1);
+            let count = self.result.part_counts.entry(operation.correlation).or_default();
+            *count = (u32::from(operation.part) + 1).max(*count);
         }
     }
 
     #[cold]
-    fn keep_early(&mut self, key: Key, outcome: Outcome, now: i64) {
-        self.early.entry(key).or_default().push((outcome, now));
+    fn keep_early(&mut self, key: Key, outcome: Outcome) {
+        self.early.entry(key).or_default().push(outcome);
         self.early_order.push_back(key);
         if self.early_order.len() > MAX_EARLY_OUTCOMES
             && let Some(oldest) = self.early_order.pop_front()
@@ -363,11 +428,12 @@ impl<'a> Launches<'a> {
 
     /// An execution describes itself, so it is kept even so.
     fn give_up_on_launch(&mut self, key: Key) {
-        for (outcome, now) in self.early.remove(&key).into_iter().flatten() {
+        for outcome in self.early.remove(&key).into_iter().flatten() {
             match outcome {
-                Outcome::Execution { execution, work, thread }
+                Outcome::Execution { execution, work, thread, reported }
                     if let Some(activity) = work.activity =>
                 {
+                    let now = self.ids.time(reported);
                     let unknown = Launched {
                         start: now,
                         end: now,
@@ -375,9 +441,11 @@ impl<'a> Launches<'a> {
                         thread,
                         marker: MarkerPath::default(),
                         token: NO_TOKEN,
+                        earlier_parts: 0,
                     };
                     let alone = Operation {
                         launch: MaybeTime::UNKNOWN,
+                        returned: MaybeTime::UNKNOWN,
                         ..unknown.operation(activity, self.queue(&work), 0, 0)
                     };
                     self.add_execution(alone, &execution, &work);
@@ -393,44 +461,50 @@ impl<'a> Launches<'a> {
     }
 
     fn was_waited_for(&self, Pending { launched, work, .. }: &Pending) -> bool {
-        let waits = [None, Some(work.shape.queue)]
-            .map(|queue| self.waits.get(&(work.process, work.shape.device, queue)));
+        let waits = [None, Some(work.queue_id)]
+            .map(|queue| self.waits.get(&(work.process, work.device_id, queue)));
         waits.into_iter().flatten().any(|&began| launched.end <= began)
     }
 
     /// The runtime has reported all that it will, so what has not run by now was not seen running.
     pub fn drained(&mut self, process: u32, api: u8) {
         let is_meant = |_: &Key, pending: &mut Pending| {
-            pending.work.process == process
-                && split_function_id(pending.work.shape.function).0 == api
+            pending.work.process == process && pending.work.api_id == api
         };
         for (_, pending) in self.pending.extract_if(is_meant).collect_vec() {
-            if pending.more.as_ref().is_none_or(|more| more.executions == 0) {
+            if pending.executions == 0 {
                 self.retire(pending, Status::Untimed);
             }
         }
     }
 
     /// Makes rows without device times of all the work of a launch that has not been seen to run.
-    fn retire(&mut self, Pending { launched, work, more }: Pending, status: Status) {
+    fn retire(
+        &mut self,
+        Pending { launched, work, executions, satisfied, more }: Pending,
+        status: Status,
+    ) {
         let more = more.map_or_else(More::default, |more| *more);
-        let Some(queue) = work.queue.filter(|_| !more.satisfied) else { return };
-        let graph = graph_of(self.catalog, &work);
+        let Some(queue) = work.queue.filter(|_| !satisfied) else { return };
         let mut seen = more.kernels_seen.into_iter().counts();
         let mut was_seen = |name: &u32| {
             seen.get_mut(name).filter(|count| **count > 0).map(|count| *count -= 1).is_some()
         };
         let (api, agent) =
-            (split_function_id(work.shape.function).0, self.result.queues[queue].agent);
+            (self.catalog.functions.get(work.function).api, self.result.queues[queue].agent);
         let mut activities =
             [work].iter().chain(&more.also).filter_map(|work| work.activity).collect_vec();
-        for &name in graph.iter().flat_map(|graph| &graph.kernels).filter(|name| !was_seen(name)) {
+        for &name in self.catalog.graph(work.graph).iter().filter(|name| !was_seen(name)) {
             let task = Task::Kernel(Kernel { name, ..Kernel::default() });
-            activities.push(self.result.activities.intern(Activity { api, agent, task }));
+            activities.push(self.result.activities.intern(Activity {
+                api,
+                agent,
+                task,
+                code: None,
+            }));
         }
-        for (activity, part) in activities.into_iter().zip(more.executions..) {
-            let operation =
-                launched.operation(activity, queue, graph.map_or(0, |graph| graph.number), part);
+        for (activity, part) in activities.into_iter().zip(executions..) {
+            let operation = launched.operation(activity, queue, work.graph, part);
             self.add_untimed(Operation { status: status as u16, ..operation });
         }
     }
@@ -441,11 +515,10 @@ impl<'a> Launches<'a> {
     }
 
     /// A ring has overwritten records up to `overwritten_until`.
-    pub fn finish(
-        mut self,
-        overwritten_until: Option<i64>,
-        lost: &mut BTreeMap<String, u64>,
-    ) -> Correlated {
+    pub fn finish(mut self, overwritten_until: Option<i64>, lost: &mut BTreeMap<String, u64>) {
+        while let Some(key) = self.early_dispatch_order.pop_front() {
+            self.release_dispatches(key);
+        }
         while let Some(key) = self.early_order.pop_front() {
             self.give_up_on_launch(key);
         }
@@ -477,16 +550,6 @@ impl<'a> Launches<'a> {
                 .filter(|&(_, count)| count > 0)
                 .map(|(what, count)| (what.into(), count)),
         );
-        Correlated {
-            clocks: self.clocks.into_iter().map(DeviceClock::align).collect(),
-            ..self.result
-        }
-    }
-}
-
-fn graph_of<'a>(catalog: &'a Catalog, work: &Resolved) -> Option<&'a crate::catalog::Graph> {
-    match work.shape.work {
-        Work::Graph(id) => catalog.graph(id),
-        _ => None,
+        self.result.clocks.extend(self.clocks.into_iter().map(DeviceClock::align));
     }
 }

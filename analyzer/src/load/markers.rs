@@ -1,22 +1,24 @@
 //! Follows the ranges that each thread has open.
 
 use std::collections::BTreeSet;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use gpuprof_format::record::{self, MAX_RANGE_DEPTH};
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
 use crate::intern::Interner;
-use crate::rows::{Marker, MarkerPath, MaybeTime, Thread};
+use crate::rows::{Marker, MarkerPath, MaybeTime};
 use crate::spool::{Scratch, Spool};
 
 /// The texts of markers, and the tree of their nestings.
 #[derive(Default)]
 pub struct Paths {
-    pub texts: Interner<Rc<str>>,
+    pub texts: Interner<Arc<str>>,
     /// A node is its parent and its text.
-    nodes: Interner<(Option<u32>, u32)>,
+    pub nodes: Interner<(Option<u32>, u32)>,
+    /// By text: how many ranges have it.
+    pub uses: Vec<u64>,
 }
 
 impl Paths {
@@ -30,6 +32,7 @@ impl Paths {
         }
         lengths.into_iter().max().unwrap_or(0)
     }
+
     /// The ranges' texts from the outermost in, parted by slashes.
     pub fn text(&self, path: MarkerPath) -> Option<String> {
         let inside_out = std::iter::successors(Some(path.node()?), |&node| self.nodes[node].0);
@@ -66,7 +69,7 @@ pub struct Markers {
 }
 
 impl Markers {
-    pub fn new(scratch: &Rc<Scratch>) -> Self {
+    pub fn new(scratch: &Arc<Scratch>) -> Self {
         Self {
             rows: Spool::new(scratch),
             paths: Paths::default(),
@@ -80,8 +83,8 @@ impl Markers {
         Marker {
             start,
             end: MaybeTime::UNKNOWN,
-            text: self.paths.texts.intern(marker.text.into()),
-            domain: self.paths.texts.intern(marker.domain.into()),
+            text: self.paths.texts.intern_ref(&*marker.text),
+            domain: self.paths.texts.intern_ref(&*marker.domain),
             thread,
             depth: self.stacks.get(&thread).map_or(0, |stack| stack.ranges.len()) as u16,
             is_range: 1,
@@ -101,6 +104,8 @@ impl Markers {
         }
         let row = self.row(thread, start, range);
         self.open.insert((process, id), row);
+        self.paths.uses.resize(self.paths.texts.values().len(), 0);
+        self.paths.uses[row.text as usize] += 1;
         let stack = self.stacks.entry(thread).or_insert_with(|| {
             self.active.insert((process, start, thread));
             Stack { since: start, ranges: Vec::new(), nodes: Vec::new() }
@@ -135,14 +140,14 @@ impl Markers {
     /// The thread's open ranges. If it has none, those of the thread of its process that last went
     /// from having none to having some.
     #[inline]
-    pub fn path(&mut self, index: u32, thread: &Thread) -> MarkerPath {
+    pub fn path(&mut self, process: u32, thread: u32) -> MarkerPath {
         if self.stacks.is_empty() {
             return MarkerPath::default();
         }
-        if let Some(node) = self.innermost(index) {
+        if let Some(node) = self.innermost(thread) {
             return MarkerPath::new(node, false);
         }
-        let process = (thread.process, i64::MIN, 0)..=(thread.process, i64::MAX, u32::MAX);
+        let process = (process, i64::MIN, 0)..=(process, i64::MAX, u32::MAX);
         let other = self.active.range(process).next_back().map(|&(.., other)| other);
         other
             .and_then(|other| self.innermost(other))
@@ -152,6 +157,7 @@ impl Markers {
 
     pub fn finish(mut self) -> (Spool<Marker>, Paths) {
         self.open.into_values().for_each(|row| self.rows.push(row));
-        (self.rows, self.paths)
+        self.paths.uses.resize(self.paths.texts.values().len(), 0);
+        (self.rows.finish(), self.paths)
     }
 }

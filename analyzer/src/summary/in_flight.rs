@@ -5,24 +5,27 @@ use std::fmt::Write;
 use gpuprof_format::catalog::Ending;
 use itertools::Itertools;
 
-use super::totals::{Totals, Unfinished};
-use super::units::{count, duration};
-use super::{printable, short};
 use crate::catalog::Process;
+use crate::report::totals::{Totals, Unfinished};
 use crate::rows::{Call, MarkerPath};
+use crate::text::units::{count, duration};
+use crate::text::{printable, short};
 use crate::timeline::{Blocked, Timeline};
 
 /// Empty if every process ended well with nothing in flight.
 pub fn section(timeline: &Timeline, totals: &Totals) -> String {
-    let queues =
-        totals.unfinished.iter().into_group_map_by(|&(&queue, _)| timeline.queues[queue].process);
+    let queues = totals
+        .unfinished
+        .iter()
+        .into_group_map_by(|&(&queue, _)| timeline.queues[queue].origin.process);
     let threads = timeline
         .blocked
         .iter()
-        .into_group_map_by(|blocked| timeline.threads[blocked.call.thread].process);
+        .into_group_map_by(|blocked| timeline.origin(blocked.call.thread).process);
     let mut text = String::new();
-    for (id, process) in &timeline.catalog.processes {
-        let until = if process.ending.is_some() { process.last_seen } else { timeline.end };
+    for process in &timeline.catalog.processes {
+        let (id, trace) = (&process.origin.process, timeline.catalog.trace(process.origin.trace));
+        let until = if process.ending.is_some() { process.last_seen } else { trace.end };
         let queues = queues
             .get(id)
             .into_iter()
@@ -38,10 +41,15 @@ pub fn section(timeline: &Timeline, totals: &Totals) -> String {
             || process.alive
             || matches!(process.ending, Some(Ending::Killed(_) | Ending::Exited(1..)))
         {
-            let rank = process.rank.map(|rank| format!(", rank {rank}")).unwrap_or_default();
+            let rank = process.origin.rank.map(|rank| format!(", rank {rank}")).unwrap_or_default();
+            let host = if timeline.catalog.agents.host_names().len() > 1 {
+                format!(", on {}", printable(&trace.run.host))
+            } else {
+                String::new()
+            };
             let _ = writeln!(
                 text,
-                "  Process {} ({}{rank}) {}",
+                "  Process {} ({}{rank}{host}) {}",
                 process.stored.pid,
                 printable(&process.stored.name),
                 fate(process)
@@ -85,13 +93,14 @@ fn queue_line(
         "Queue {} on {}: {} unfinished for {}{}",
         queue + 1,
         timeline.catalog.agents.label(activity.agent).unwrap_or("an unknown device"),
-        short(timeline.name(oldest)),
+        short(timeline.name(oldest.activity)),
         duration((until - oldest.time).max(0)),
         within(timeline, oldest.marker),
     );
     if *unfinished > 1 {
         let _ = write!(line, ", with {} more behind it", count(unfinished - 1));
-        if timeline.catalog.api(activity.api).is_some_and(|api| api.withholds_completions) {
+        if timeline.catalog.functions.api(activity.api).is_some_and(|api| api.withholds_completions)
+        {
             line.push_str(" (all in doubt: this runtime reports work in batches, so the one that is stuck may be any of them)");
         }
     }
@@ -104,9 +113,9 @@ fn thread_line(timeline: &Timeline, Blocked { call, marker }: &Blocked, until: i
         .then(|| format!(" of {}", short(&timeline.catalog.kernel_names[call.kernel])));
     format!(
         "Thread {} ({}): in {}{} for {}{}",
-        thread.tid.unwrap_or(thread.pid),
+        thread.id(),
         printable(&thread.name),
-        printable(timeline.catalog.function_name(call.function)),
+        printable(&timeline.catalog.functions.get(call.function).name),
         kernel.unwrap_or_default(),
         duration((until - call.start).max(0)),
         within(timeline, *marker),

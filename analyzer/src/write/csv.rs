@@ -1,33 +1,48 @@
-//! A table as CSV.
+//! The syntax of CSV.
 
-use std::borrow::Cow;
+use std::io::Write;
 
-use anyhow::Result;
-use polars::prelude::{ChunkApply, Column, CsvWriter, DataFrame, IntoColumn, SerWriter};
+use super::lines::Syntax;
 
-use super::Output;
-use crate::selection::Selection;
-use crate::tables::Table;
+pub const SYNTAX: Syntax = Syntax {
+    begin: |names, rows| drop(rows.splice(..0, header(names))),
+    before_cell: |index, _| if index == 0 { "" } else { "," }.into(),
+    after_row: "\n",
+    unknown: "",
+    text,
+    float,
+};
 
-pub fn write(table: &Table, selection: &Selection, output: &mut Output) -> Result<()> {
-    let mut first = true;
-    (table.emit)(selection, &mut |frame| {
-        let mut frame =
-            DataFrame::new(frame.height(), frame.columns().iter().map(without_formulas).collect())?;
-        let writer = CsvWriter::new(&mut *output).include_header(std::mem::take(&mut first));
-        Ok(writer.with_float_scientific(Some(false)).finish(&mut frame)?)
-    })
+pub fn header(names: &[&str]) -> Vec<u8> {
+    let cells = names.iter().map(|name| {
+        let mut cell = Vec::new();
+        text(name, &mut cell);
+        cell
+    });
+    [cells.collect::<Vec<_>>().join(&b','), vec![b'\n']].concat()
 }
 
 /// A spreadsheet would run a name that starts like a formula, unless an apostrophe comes first.
-fn without_formulas(column: &Column) -> Column {
-    let is_formula = |text: &str| text.starts_with(['=', '+', '-', '@', '\t', '\r']);
-    match column.str() {
-        Ok(texts) if texts.iter().flatten().any(is_formula) => texts
-            .apply_values(|text| {
-                if is_formula(text) { Cow::Owned(format!("'{text}")) } else { text.into() }
-            })
-            .into_column(),
-        _ => column.clone(),
+pub fn formula_guard(text: &str) -> &'static str {
+    if text.starts_with(['=', '+', '-', '@', '\t', '\r']) { "'" } else { "" }
+}
+
+pub fn text(text: &str, output: &mut Vec<u8>) {
+    let guard = formula_guard(text);
+    let _ = if text.bytes().any(|byte| matches!(byte, b',' | b'"' | b'\n' | b'\r')) {
+        write!(output, "\"{guard}{}\"", text.replace('"', "\"\""))
+    } else {
+        write!(output, "{guard}{text}")
+    };
+}
+
+/// Never with an exponent, which not every reader takes.
+pub fn float(value: f64, output: &mut Vec<u8>) {
+    if value == 0.0 || (1e-4..1e15).contains(&value.abs()) {
+        let mut buffer = zmij::Buffer::new();
+        let digits = buffer.format_finite(value).as_bytes();
+        output.extend_from_slice(digits.strip_suffix(b".0").unwrap_or(digits));
+    } else {
+        let _ = write!(output, "{value}");
     }
 }

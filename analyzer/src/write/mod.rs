@@ -1,10 +1,14 @@
 //! The files that the analyzer writes.
 
 mod chrome;
-mod csv;
-mod json;
+pub mod csv;
+mod html;
+pub mod json;
+pub mod lines;
+pub mod parquet;
 mod perfetto;
 mod protobuf;
+pub mod sqlite;
 mod tracks;
 
 use std::ffi::OsString;
@@ -13,16 +17,16 @@ use std::io::{BufWriter, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use gpuprof_format::read::Reader;
 
 use crate::arguments::Arguments;
-use crate::selection::Selection;
-use crate::tables::TABLES;
+use crate::report::Analysis;
+use crate::tables;
 
 pub type Output = BufWriter<File>;
 
-const BUFFER_BYTES: usize = 1 << 20;
+const BUFFER_BYTES: usize = 128 << 10;
 
 pub struct Outputs<'a> {
     arguments: &'a Arguments,
@@ -30,19 +34,25 @@ pub struct Outputs<'a> {
     prefix: OsString,
 }
 
+/// Writes files one after the other, and lists them.
+pub struct Files<'a> {
+    outputs: &'a Outputs<'a>,
+    analysis: &'a Analysis<'a>,
+    written: Vec<PathBuf>,
+}
+
 impl<'a> Outputs<'a> {
     /// Fails at once if the files could not be written, rather than after the analysis.
     pub fn new(arguments: &'a Arguments) -> Result<Self> {
-        let stem = Path::new(arguments.trace.file_stem().unwrap_or_default());
-        let prefix =
-            arguments.output_directory.join(arguments.output_file.as_deref().unwrap_or(stem));
+        let name = arguments.output_file.clone().unwrap_or_else(|| common_stem(&arguments.traces));
+        let prefix = arguments.output_directory.join(name);
         let outputs =
             Self { arguments, prefix: prefix.strip_prefix(".").unwrap_or(&prefix).into() };
         if !outputs.is_empty() {
             let folder = prefix.parent().filter(|folder| *folder != "").unwrap_or(".".as_ref());
             let probe = fs::create_dir_all(folder).and_then(|()| tempfile::tempfile_in(folder));
             probe.map_err(|error| {
-                anyhow::anyhow!(
+                anyhow!(
                     "cannot write in {}: {}; choose another folder with -d",
                     folder.display(),
                     error.kind()
@@ -53,84 +63,127 @@ impl<'a> Outputs<'a> {
     }
 
     pub fn is_empty(&self) -> bool {
-        let Arguments { csv, json, perfetto, chrome, .. } = *self.arguments;
-        !(csv || json || perfetto || chrome)
+        let Arguments { csv, json, parquet, sqlite, html, perfetto, chrome, .. } = *self.arguments;
+        !(csv || json || parquet || sqlite || html || perfetto || chrome)
+    }
+
+    fn path(&self, suffix: &str) -> PathBuf {
+        let mut path = self.prefix.clone();
+        path.push(suffix);
+        path.into()
     }
 
     /// Returns the paths written.
-    pub fn write(&self, selection: &Selection) -> Result<Vec<PathBuf>> {
-        let (timeline, mut written) = (selection.timeline, Vec::new());
-        let mut file = |suffix: &str,
-                        cost: u64,
-                        write: &dyn Fn(&mut Output) -> Result<()>|
-         -> Result<()> {
-            let path = PathBuf::from(
-                [&self.prefix, &suffix.into()]
-                    .into_iter()
-                    .map(OsString::as_os_str)
-                    .collect::<OsString>(),
-            );
-            timeline.progress().stage(format!("writing {}", suffix.trim_start_matches('_')), cost);
-            self.write_file(&path, |output| {
-                write(output).and_then(|()| Ok(timeline.scratch.check()?))
-            })?;
-            written.push(path);
-            Ok(())
-        };
-        if self.arguments.csv {
-            for table in &TABLES {
-                file(&format!("_{}.csv", table.name), (table.cost)(timeline), &|output| {
-                    csv::write(table, selection, output)
+    pub fn write(&self, analysis: &Analysis) -> Result<Vec<PathBuf>> {
+        let (wanted, timeline, selection) = (self.arguments, analysis.timeline, analysis.selection);
+        let mut files = Files { outputs: self, analysis, written: Vec::new() };
+        let cost_of_all = || tables::LOCAL_TABLES.iter().map(|table| (table.cost)(analysis)).sum();
+        for table in tables::all(analysis) {
+            let emit = |sink: tables::batch::Sink| (table.emit)(analysis, sink);
+            if wanted.csv {
+                files.write(&format!("_{}.csv", table.name), (table.cost)(analysis), |output| {
+                    lines::write(&csv::SYNTAX, timeline, output, emit)
                 })?;
             }
+            if wanted.parquet {
+                files.write(
+                    &format!("_{}.parquet", table.name),
+                    (table.cost)(analysis),
+                    |output| parquet::write(output, emit),
+                )?;
+            }
         }
-        if self.arguments.json {
-            file(".json", TABLES.iter().map(|table| (table.cost)(timeline)).sum(), &|output| {
-                json::write(selection, output)
+        if wanted.json {
+            files.write(".json", cost_of_all(), |output| json::write(analysis, output))?;
+        }
+        if wanted.sqlite {
+            files.write(".sqlite", cost_of_all(), |_| {
+                sqlite::write(analysis, &self.path(".sqlite"))
             })?;
         }
-        if self.arguments.perfetto {
-            file(".pftrace", tracks::cost(timeline), &|output| {
+        if wanted.html {
+            files.write(".html", analysis.cost() + timeline.operation_count(), |output| {
+                html::write(analysis, output)
+            })?;
+        }
+        if wanted.perfetto {
+            files.write(".pftrace", tracks::cost(timeline), |output| {
                 Ok(perfetto::write(selection, output)?)
             })?;
         }
-        if self.arguments.chrome {
-            file(".trace.json", tracks::cost(timeline), &|output| {
+        if wanted.chrome {
+            files.write(".trace.json", tracks::cost(timeline), |output| {
                 Ok(chrome::write(selection, output)?)
             })?;
         }
-        Ok(written)
+        Ok(files.written)
     }
+}
 
-    /// Leaves no half-written file behind.
-    fn write_file(&self, path: &Path, write: impl FnOnce(&mut Output) -> Result<()>) -> Result<()> {
-        let identity =
-            |path: &Path| fs::metadata(path).ok().map(|metadata| (metadata.dev(), metadata.ino()));
+impl Files<'_> {
+    /// `cost` is how many spooled rows it reads. It leaves no half-written file behind.
+    pub fn write(
+        &mut self,
+        suffix: &str,
+        cost: u64,
+        write: impl FnOnce(&mut Output) -> Result<()>,
+    ) -> Result<()> {
+        let (path, timeline, arguments) =
+            (self.outputs.path(suffix), self.analysis.timeline, self.outputs.arguments);
+        let identity = |path: &PathBuf| {
+            fs::metadata(path).ok().map(|metadata| (metadata.dev(), metadata.ino()))
+        };
         ensure!(
-            identity(path) != identity(&self.arguments.trace),
+            identity(&path).is_none_or(|ours| arguments
+                .traces
+                .iter()
+                .chain(&arguments.diff)
+                .all(|trace| identity(trace) != Some(ours))),
             "{} is the trace itself; choose another name with -o",
             path.display()
         );
+        timeline.progress().stage(format!("writing {}", suffix.trim_start_matches('_')), cost);
         let unwritable = || format!("cannot write {}", path.display());
         let mut output =
-            BufWriter::with_capacity(BUFFER_BYTES, File::create(path).with_context(unwritable)?);
-        let result = write(&mut output).and_then(|()| Ok(output.flush()?));
-        result.inspect_err(|_| drop(fs::remove_file(path))).with_context(unwritable)
-    }
-
-    pub fn snapshot(&self, reader: &Reader, path: &Path) -> Result<()> {
-        ensure!(
-            !path.exists(),
-            "{} exists, and a trace is never overwritten; choose another name",
-            path.display()
-        );
-        let unwritable = || format!("cannot write {}", path.display());
-        let file = gpuprof_format::ring::create_private(path).with_context(unwritable)?;
-        reader
-            .snapshot(&file)
-            .inspect_err(|_| drop(fs::remove_file(path)))
-            .with_context(unwritable)?;
-        crate::say(format_args!("wrote {}", path.display()));
+            BufWriter::with_capacity(BUFFER_BYTES, File::create(&path).with_context(unwritable)?);
+        let result = write(&mut output)
+            .and_then(|()| Ok(output.flush().and_then(|()| timeline.scratch.check())?));
+        result.inspect_err(|_| drop(fs::remove_file(&path))).with_context(unwritable)?;
+        self.written.push(path);
         Ok(())
     }
+}
+
+/// `out` for `out.0.bin` and `out.1.bin`.
+fn common_stem(traces: &[PathBuf]) -> PathBuf {
+    let stems = traces.iter().map(|trace| trace.file_stem().unwrap_or_default());
+    if let [only] = traces {
+        return only.file_stem().unwrap_or_default().into();
+    }
+    let shared = stems.map(|stem| stem.to_string_lossy().into_owned()).reduce(|shared, stem| {
+        shared
+            .chars()
+            .zip(stem.chars())
+            .take_while(|(ours, theirs)| ours == theirs)
+            .map(|(letter, _)| letter)
+            .collect()
+    });
+    let shared = shared.unwrap_or_default();
+    match shared.trim_end_matches(|letter: char| !letter.is_alphabetic()) {
+        "" => "out".into(),
+        stem => stem.into(),
+    }
+}
+
+pub fn snapshot(reader: &Reader, path: &Path) -> Result<()> {
+    ensure!(
+        !path.exists(),
+        "{} exists, and a trace is never overwritten; choose another name",
+        path.display()
+    );
+    let unwritable = || format!("cannot write {}", path.display());
+    let file = gpuprof_format::ring::create_private(path).with_context(unwritable)?;
+    reader.snapshot(&file).inspect_err(|_| drop(fs::remove_file(path))).with_context(unwritable)?;
+    crate::say(format_args!("wrote {}", path.display()));
+    Ok(())
 }

@@ -7,10 +7,11 @@ use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::{SmallVec, smallvec};
 
-use crate::rows::{Call, Operation, Task};
+use crate::catalog::Owner;
+use crate::rows::{Call, Operation, Pid, Task, describe_shape};
 use crate::selection::Selection;
-use crate::tables::DIMENSIONS;
-use crate::timeline::{Owner, Timeline};
+
+use crate::timeline::Timeline;
 use crate::{join, memory};
 
 /// Tracks are numbered from 1, in the order in which they are declared.
@@ -75,8 +76,14 @@ pub fn cost(timeline: &Timeline) -> u64 {
 }
 
 pub fn lay_out(selection: &Selection, viewer: &mut impl Viewer) -> Result<()> {
-    let mut layout =
-        Layout { selection, timeline: selection.timeline, viewer, tracks: FxHashMap::default() };
+    let mut layout = Layout {
+        selection,
+        timeline: selection.timeline,
+        viewer,
+        tracks: FxHashMap::default(),
+        id_owners: FxHashMap::default(),
+        replaced_ids: FxHashMap::default(),
+    };
     // Calls come before operations, so that an arrow points the right way when their times are equal.
     layout.calls()?;
     layout.operations()?;
@@ -87,8 +94,8 @@ pub fn lay_out(selection: &Selection, viewer: &mut impl Viewer) -> Result<()> {
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Key {
-    Process(u32),
-    Thread { pid: u32, tid: u32 },
+    Process(Pid),
+    Thread { pid: Pid, tid: u32 },
     Queue { queue: u32, lane: usize },
     Untimed { queue: u32 },
     Markers { thread: u32, lane: usize },
@@ -101,7 +108,13 @@ struct Layout<'a, V> {
     timeline: &'a Timeline,
     viewer: &'a mut V,
     tracks: FxHashMap<Key, TrackId>,
+    /// By pid or tid: the trace that had it first.
+    id_owners: FxHashMap<u32, u32>,
+    replaced_ids: FxHashMap<(u32, u32), u32>,
 }
+
+/// Viewers know no hosts, so an id that two of them use gives way to one from here on.
+const FIRST_REPLACED_ID: u32 = 1_000_000_000;
 
 /// One launch can become this many operations and still have an arrow to each.
 const ARROWS_PER_LAUNCH: u64 = u16::MAX as u64;
@@ -111,7 +124,7 @@ impl<V: Viewer> Layout<'_, V> {
     fn track(
         &mut self,
         key: Key,
-        pid: Option<u32>,
+        pid: Option<Pid>,
         kind: TrackKind,
         name: impl FnOnce() -> String,
     ) -> Result<TrackId> {
@@ -119,9 +132,17 @@ impl<V: Viewer> Layout<'_, V> {
             return Ok(id);
         }
         let process = match (key, pid) {
-            (Key::Process(_), Some(pid)) => Some((self.tracks.len() as u64 + 1, pid)),
-            (_, Some(pid)) => Some((self.process_track(pid)?, pid)),
+            (Key::Process(_), Some(pid)) => {
+                Some((self.tracks.len() as u64 + 1, self.shown_id(pid.trace, pid.pid)))
+            }
+            (_, Some(pid)) => Some((self.process_track(pid)?, self.shown_id(pid.trace, pid.pid))),
             (_, None) => None,
+        };
+        let kind = match (kind, pid) {
+            (TrackKind::Thread { tid }, Some(pid)) => {
+                TrackKind::Thread { tid: self.shown_id(pid.trace, tid) }
+            }
+            _ => kind,
         };
         let id = self.tracks.len() as u64 + 1;
         self.viewer.track(&Track { id, process, name: &name(), kind })?;
@@ -129,17 +150,30 @@ impl<V: Viewer> Layout<'_, V> {
         Ok(id)
     }
 
+    /// A pid or a tid, unless another trace has it already.
+    fn shown_id(&mut self, trace: u32, id: u32) -> u32 {
+        if *self.id_owners.entry(id).or_insert(trace) == trace {
+            return id;
+        }
+        let next = FIRST_REPLACED_ID + self.replaced_ids.len() as u32;
+        *self.replaced_ids.entry((trace, id)).or_insert(next)
+    }
+
     #[inline(never)]
-    fn process_track(&mut self, pid: u32) -> Result<TrackId> {
+    fn process_track(&mut self, pid: Pid) -> Result<TrackId> {
         let catalog = &self.timeline.catalog;
-        let name: &dyn Fn() -> String =
-            &|| match catalog.processes.values().rfind(|process| process.stored.pid == pid) {
-                Some(process) => {
-                    process.stored.name.clone()
-                        + &process.rank.map(|rank| format!(" (rank {rank})")).unwrap_or_default()
-                }
-                None => catalog.run.command.first().cloned().unwrap_or_default(),
-            };
+        let name: &dyn Fn() -> String = &|| {
+            let (run, process) = (
+                &catalog.trace(pid.trace).run,
+                catalog.processes.iter().rfind(|process| process.origin.id() == pid),
+            );
+            let program = process.map(|process| &process.stored.name).or(run.command.first());
+            let rank = process
+                .and_then(|process| process.origin.rank)
+                .map(|rank| format!("(rank {rank})"));
+            let host = (catalog.agents.host_names().len() > 1).then(|| format!("on {}", run.host));
+            [program, rank.as_ref(), host.as_ref()].into_iter().flatten().join(" ")
+        };
         self.track(Key::Process(pid), Some(pid), TrackKind::Process, name)
     }
 
@@ -150,7 +184,7 @@ impl<V: Viewer> Layout<'_, V> {
             self.selection.is_partial.then(|| self.selection.operations().map(arrow).collect());
         for call in self.selection.calls() {
             let thread = &timeline.threads[call.thread];
-            let (pid, tid) = (thread.pid, thread.tid.unwrap_or(thread.pid));
+            let (pid, tid) = (thread.origin.id(), thread.id());
             let track =
                 self.track(Key::Thread { pid, tid }, Some(pid), TrackKind::Thread { tid }, || {
                     thread.name.to_string()
@@ -167,7 +201,7 @@ impl<V: Viewer> Layout<'_, V> {
             self.viewer.slice(&Slice {
                 track,
                 category: "call",
-                name: timeline.catalog.function_name(call.function),
+                name: &timeline.catalog.functions.get(call.function).name,
                 start: call.start,
                 end: call.end.get().map_or(End::Never, End::At),
                 arguments,
@@ -214,8 +248,12 @@ impl<V: Viewer> Layout<'_, V> {
                     timeline.catalog.agents.title(activity.agent)
                 )
             };
-            let track =
-                self.track(key, Some(timeline.queues[operation.queue].pid), TrackKind::Lane, name)?;
+            let track = self.track(
+                key,
+                Some(timeline.queues[operation.queue].origin.id()),
+                TrackKind::Lane,
+                name,
+            )?;
             let marker = timeline.paths.text(operation.marker);
             let mut arguments = SmallVec::new();
             arguments.extend(
@@ -238,7 +276,7 @@ impl<V: Viewer> Layout<'_, V> {
             self.viewer.slice(&Slice {
                 track,
                 category: if activity.task.kernel().is_some() { "kernel" } else { "copy" },
-                name: timeline.name(&operation),
+                name: timeline.name(operation.activity),
                 start: operation.time,
                 end: operation.end().map_or(End::AtOnce, End::At),
                 arguments,
@@ -261,11 +299,10 @@ impl<V: Viewer> Layout<'_, V> {
                 marker.start,
                 marker.end.get().unwrap_or(i64::MAX),
             );
-            let name =
-                || format!("Markers of {} {}", thread.name, thread.tid.unwrap_or(thread.pid));
+            let name = || format!("Markers of {} {}", thread.name, thread.id());
             let track = self.track(
                 Key::Markers { thread: marker.thread, lane },
-                Some(thread.pid),
+                Some(thread.origin.id()),
                 TrackKind::Lane,
                 name,
             )?;
@@ -296,7 +333,7 @@ impl<V: Viewer> Layout<'_, V> {
         let (selection, timeline) = (self.selection, self.timeline);
         for (index, series) in timeline.catalog.series.iter().enumerate() {
             let counter = &series.counter;
-            let (pid, name) = match timeline.owner(series) {
+            let (pid, name) = match series.owner {
                 Owner::Process(pid) => (Some(pid), counter.name.clone()),
                 Owner::Agent(agent) => {
                     (None, format!("{} on {}", counter.name, timeline.catalog.agents.title(agent)))
@@ -359,15 +396,7 @@ fn arrow(operation: Operation) -> u64 {
 
 fn describe(task: &Task) -> Vec<(&'static str, String)> {
     match task {
-        Task::Kernel(kernel) => {
-            let sizes = DIMENSIONS.map(|(name, size)| {
-                Some((
-                    name,
-                    format!("{}x{}x{}", size(kernel, 0)?, size(kernel, 1)?, size(kernel, 2)?),
-                ))
-            });
-            sizes.into_iter().flatten().collect()
-        }
+        Task::Kernel(kernel) => describe_shape(kernel),
         Task::Transfer(transfer) => {
             transfer.host_memory().map(|kind| ("host_memory", kind.into())).into_iter().collect()
         }

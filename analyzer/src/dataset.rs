@@ -1,0 +1,179 @@
+//! One Parquet data set for a whole job, which any number of tasks write together.
+//!
+//! The unit of work is all the traces of one host, so that ranks which share a device also share
+//! its counters. A task takes its own host first, then each that no other has locked.
+
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
+use std::fs::{self, File, TryLockError};
+use std::io::{self, Read};
+use std::os::unix::fs::{FileExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+
+use anyhow::{Context, Result, ensure};
+use itertools::Itertools;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use polars::prelude::{BooleanChunked, DataFrame};
+use tempfile::NamedTempFile;
+
+use crate::arguments::Arguments;
+use crate::job::{Identity, Job};
+use crate::parallel::{Turn, lock};
+use crate::report::Analysis;
+use crate::report::kernels::GroupBy;
+use crate::selection::Selection;
+use crate::tables::batch::{Batch, Sink};
+use crate::tables::{LOCAL_TABLES, Table};
+use crate::write::parquet;
+use crate::{load, say};
+
+/// Engines pass over names that begin with an underscore or a dot.
+const JOB_FILE: &str = "_job.json";
+const CLAIMS_FOLDER: &str = "_hosts";
+/// Not all engines take an empty partition value.
+const NO_RANK: i64 = -1;
+const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
+
+pub fn write(job: Job, folder: &Path, arguments: &Arguments) -> Result<()> {
+    let unwritable = || format!("cannot write the data set in {}", folder.display());
+    job.notices.iter().for_each(say);
+    fs::create_dir_all(folder.join(CLAIMS_FOLDER)).with_context(unwritable)?;
+    ensure!(
+        record_job(folder, &job.identity()).with_context(unwritable)?.is_same_job(&job.identity())
+            || arguments.mix_jobs,
+        "{} holds another job; remove it, or choose another folder",
+        folder.display()
+    );
+    let here = rustix::system::uname().nodename().to_string_lossy().into_owned();
+    let mut taken = Vec::new();
+    for job in job.by_host().into_iter().sorted_by_key(|job| job.inputs[0].run.host != here) {
+        let partition = format!("host={}", utf8_percent_encode(&job.inputs[0].run.host, ESCAPED));
+        let path = folder.join(CLAIMS_FOLDER).join(&partition);
+        let claim = File::options()
+            .read(true)
+            .write(true)
+            .create(true)
+            .truncate(false)
+            .open(path)
+            .with_context(unwritable)?;
+        match claim.try_lock() {
+            Err(TryLockError::WouldBlock) => taken.push((job, partition, claim)),
+            // Where there are no locks, tasks only repeat each other's work.
+            _ => convert(job, folder, &partition, claim, arguments)?,
+        }
+    }
+    // The task that took one may fail, or may have been given other traces.
+    taken.into_iter().try_for_each(|(job, partition, claim)| {
+        claim.lock().with_context(unwritable)?;
+        convert(job, folder, &partition, claim, arguments)
+    })
+}
+
+/// A file that others can read as they can any new one, and that no engine sees until it is kept.
+fn draft_in(folder: &Path) -> io::Result<NamedTempFile> {
+    tempfile::Builder::new().permissions(fs::Permissions::from_mode(0o666)).tempfile_in(folder)
+}
+
+/// Returns the job of the first task that came.
+fn record_job(folder: &Path, ours: &Identity) -> Result<Identity> {
+    let (path, mut draft) = (folder.join(JOB_FILE), draft_in(folder)?);
+    serde_json::to_writer(&mut draft, &(&ours.variables, ours.start, ours.end))?;
+    let _ = draft.persist_noclobber(&path);
+    let (variables, start, end) = serde_json::from_slice(&fs::read(path)?)?;
+    Ok(Identity { variables, start, end })
+}
+
+/// Once a host is converted, its claim lists the run and the size of each trace.
+fn convert(
+    job: Job,
+    folder: &Path,
+    partition: &str,
+    mut claim: File,
+    arguments: &Arguments,
+) -> Result<()> {
+    let traces = job.inputs.iter().map(|input| {
+        (format!("{:016x}", input.reader.header().run_id), input.reader.record_bytes())
+    });
+    let (ours, mut listed) = (traces.collect::<BTreeMap<_, _>>(), String::new());
+    claim.read_to_string(&mut listed)?;
+    let theirs: BTreeMap<String, u64> = serde_json::from_str(&listed).unwrap_or_default();
+    let host = job.inputs[0].run.host.clone();
+    if ours == theirs {
+        return Ok(());
+    }
+    ensure!(
+        theirs.keys().all(|run| ours.contains_key(run)),
+        "{} has other traces of {host} already; give each task all the traces of its host (out.*.bin), or choose another folder",
+        folder.display()
+    );
+    let timeline = load::timeline(job, arguments.agent_index)?;
+    let selection = Selection::new(arguments, &timeline)?;
+    let group_by = [&arguments.group_by[..], &[GroupBy::Rank]].concat();
+    let analysis = Analysis::new(&selection, &group_by, None);
+    for table in LOCAL_TABLES {
+        timeline.progress().stage(format!("writing {}", table.name), (table.cost)(&analysis));
+        let path = folder.join(table.name).join(partition);
+        write_table(&analysis, table, &path)
+            .with_context(|| format!("cannot write {}", path.display()))?;
+    }
+    timeline.finish()?;
+    timeline.warnings().iter().for_each(say);
+    claim.set_len(0)?;
+    claim.write_all_at(&serde_json::to_vec(&ours)?, 0)?;
+    say(format_args!(
+        "wrote {} of {host} to {}",
+        crate::text::units::counted(ours.len() as u64, "trace"),
+        folder.display()
+    ));
+    Ok(())
+}
+
+fn write_table(analysis: &Analysis, table: Table, folder: &Path) -> Result<()> {
+    let files = Mutex::new(BTreeMap::new());
+    let take = |batch: Batch, turn: &Turn| {
+        let parts = by_rank(&parquet::frame(batch)?)?;
+        turn.wait();
+        for (rank, frame) in parts {
+            let files = &mut *lock(&files);
+            let (_, _, writer) = match files.entry(rank) {
+                Entry::Occupied(open) => open.into_mut(),
+                Entry::Vacant(place) => {
+                    let folder: PathBuf = folder.join(format!("rank={rank}"));
+                    fs::create_dir_all(&folder)?;
+                    let (file, draft) = draft_in(&folder)?.into_parts();
+                    place.insert((
+                        draft,
+                        folder.join("part.parquet"),
+                        parquet::begin(file, &frame)?,
+                    ))
+                }
+            };
+            writer.write_batch(&frame)?;
+        }
+        Ok(())
+    };
+    let origin = analysis.timeline.start_unix_ns.try_into().unwrap_or(0);
+    (table.emit)(analysis, Sink { origin, ..Sink::new(parquet::GROUP_ROWS, &take) })?;
+    analysis.timeline.scratch.check()?;
+    for (draft, path, writer) in std::mem::take(&mut *lock(&files)).into_values() {
+        writer.finish()?;
+
+        draft.persist(path)?;
+    }
+    Ok(())
+}
+
+/// The folders' names give the host and the rank, and Spark refuses columns that repeat them.
+fn by_rank(frame: &DataFrame) -> Result<Vec<(i64, DataFrame)>> {
+    let ranks =
+        frame.column("rank")?.i64()?.iter().map(|rank| rank.unwrap_or(NO_RANK)).collect_vec();
+    let rest = frame.drop_many(["host", "rank"]);
+    let part = |&wanted: &i64| {
+        Ok((
+            wanted,
+            rest.filter(&ranks.iter().map(|&rank| rank == wanted).collect::<BooleanChunked>())?,
+        ))
+    };
+    ranks.iter().dedup().unique().map(part).collect()
+}

@@ -1,0 +1,266 @@
+//! The traces that are analyzed together: which belong to one job, and where each starts.
+
+use std::collections::BTreeMap;
+use std::fmt::Write;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use gpuprof_format::catalog::{Entry, Run};
+use gpuprof_format::read::{Reader, Timebase};
+use gpuprof_format::settings::{JOB_VARIABLES, rank};
+use itertools::Itertools;
+use rustc_hash::FxHashMap;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+use crate::text::units::{counted, duration};
+
+/// With nothing else to go by, traces further apart than this are of different jobs.
+const MAX_PAUSE_NS: i128 = 60_000_000_000;
+/// A host's two clocks differ by more than this only after a reboot, or a step of the wall clock.
+const SAME_BOOT_NS: i128 = 1_000_000_000;
+
+pub struct Input {
+    pub path: PathBuf,
+    pub reader: Reader,
+    pub run: Run,
+    /// As nanoseconds since 1970: its start, and the last time that its catalog gives.
+    start: i128,
+    end: i128,
+    ranks: Vec<u32>,
+    /// Those that name its job.
+    variables: BTreeMap<String, String>,
+}
+
+pub struct Job {
+    /// By rank. It is never empty.
+    pub inputs: Vec<Input>,
+    pub notices: Vec<String>,
+}
+
+/// What tells one job from another.
+pub struct Identity {
+    pub variables: BTreeMap<String, String>,
+    pub start: i128,
+    pub end: i128,
+}
+
+impl Identity {
+    pub fn is_same_job(&self, other: &Self) -> bool {
+        differing_name(&self.variables, &other.variables).is_none()
+            && (self.start - other.end).max(other.start - self.end) <= MAX_PAUSE_NS
+    }
+}
+
+fn differing_name<'a>(
+    ours: &'a BTreeMap<String, String>,
+    theirs: &BTreeMap<String, String>,
+) -> Option<&'a String> {
+    ours.keys().find(|&name| theirs.get(name).is_some_and(|value| *value != ours[name]))
+}
+
+impl Input {
+    fn open(path: &Path) -> Result<Self> {
+        let reader =
+            Reader::open(path).with_context(|| format!("cannot read {}", path.display()))?;
+        let (mut run, mut ranks, mut variables) = (Run::default(), Vec::new(), BTreeMap::new());
+        let mut last_tick = 0;
+        for entry in reader.catalog() {
+            match entry {
+                Entry::Run(stored) => run = stored.clone(),
+                Entry::Process(process) => {
+                    ranks.extend(rank_among(&process.variables));
+                    let naming = process
+                        .variables
+                        .iter()
+                        .filter(|(name, _)| JOB_VARIABLES.contains(&&**name));
+                    variables.extend(naming.cloned());
+                    last_tick = last_tick.max(process.at);
+                }
+                Entry::Ended { at, .. } => last_tick = last_tick.max(*at),
+                _ => {}
+            }
+        }
+        let start = i128::from(reader.header().start_unix_ns);
+        let end = if reader.has_writers() {
+            jiff::Timestamp::now().as_nanosecond()
+        } else {
+            start + i128::from(reader.timebase().ns(last_tick))
+        };
+        ranks.sort();
+        ranks.dedup();
+        Ok(Self { path: path.into(), reader, run, start, end, ranks, variables })
+    }
+
+    /// When its host's monotonic clock was at zero.
+    fn boot(&self) -> i128 {
+        i128::from(self.reader.header().start_unix_ns) - i128::from(self.reader.header().start.ns)
+    }
+}
+
+pub fn rank_among(variables: &[(String, String)]) -> Option<u32> {
+    rank(|name| variables.iter().find(|(key, _)| key == name).map(|(_, value)| value.clone()))
+}
+
+impl Job {
+    /// Unless jobs may be mixed, it leaves out the traces of all but the latest.
+    pub fn open(paths: &[PathBuf], mix_jobs: bool) -> Result<Self> {
+        // Each trace stays open. If this fails, opening them will say so.
+        let most = getrlimit(Resource::Nofile).maximum;
+        let _ = setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most });
+        let mut inputs: Vec<_> = paths.iter().map(|path| Input::open(path)).try_collect()?;
+        // Of a trace and its snapshot, the longer comes first.
+        inputs.sort_by_key(|input| std::cmp::Reverse((input.start, input.reader.record_bytes())));
+        let (mut members, mut left_out) = (Members::default(), Vec::new());
+        for input in inputs {
+            match members.objection(&input, mix_jobs) {
+                Some(reason) => left_out.push((reason, input.path)),
+                None => members.add(input),
+            }
+        }
+        let left_out = left_out.into_iter().into_group_map().into_iter().sorted();
+        let mut notices = left_out
+            .map(|(reason, paths)| {
+                format!(
+                    "Left out {}: {reason}.",
+                    list(paths.iter().sorted().map(|path| path.display()))
+                )
+            })
+            .collect_vec();
+        notices.extend(members.doubts());
+        let mut inputs = members.inputs;
+        inputs.sort_by(|left, right| (&left.ranks, left.start).cmp(&(&right.ranks, right.start)));
+        align_within_hosts(&mut inputs);
+        let mut job = Self { inputs, notices: Vec::new() };
+        job.notices = notices.into_iter().chain(job.limits()).collect();
+        Ok(job)
+    }
+
+    /// Each host's traces, as a job of their own.
+    pub fn by_host(self) -> Vec<Self> {
+        let hosts = self.inputs.into_iter().into_group_map_by(|input| input.run.host.clone());
+        let hosts = hosts.into_iter().sorted_by(|left, right| left.0.cmp(&right.0));
+        hosts.map(|(_, inputs)| Self { inputs, notices: Vec::new() }).collect()
+    }
+
+    pub fn identity(&self) -> Identity {
+        Identity {
+            variables: self.inputs.iter().flat_map(|input| input.variables.clone()).collect(),
+            start: self.start_unix_ns().into(),
+            end: self.inputs.iter().map(|input| input.end).max().unwrap_or(0),
+        }
+    }
+
+    pub fn start_unix_ns(&self) -> u64 {
+        self.inputs.iter().map(|input| input.start).min().unwrap_or(0).clamp(0, u64::MAX.into())
+            as u64
+    }
+
+    /// How long after the job each trace starts.
+    pub fn offsets(&self) -> Vec<i64> {
+        let first = i128::from(self.start_unix_ns());
+        let offset =
+            |input: &Input| (input.start - first).clamp(0, Timebase::LIMIT_NS.into()) as i64;
+        self.inputs.iter().map(offset).collect()
+    }
+
+    /// What the traces together lack, or leave uncertain.
+    fn limits(&self) -> impl Iterator<Item = String> {
+        let hosts = self.inputs.iter().map(|input| &input.run.host).unique().count();
+        let alignment = (hosts > 1).then(|| {
+            format!("The {hosts} hosts are aligned by their wall clocks, so times across hosts are only as good as those agree (with NTP, to about a millisecond).")
+        });
+        let ranks = self.inputs.iter().flat_map(|input| &input.ranks).sorted().dedup();
+        let gaps = ranks.tuple_windows().filter(|&(before, after)| before + 1 < *after);
+        let gaps = gaps
+            .map(|(before, after)| [before + 1, after - 1].into_iter().dedup().join("-"))
+            .collect_vec();
+        let missing = (!gaps.is_empty()).then(|| {
+            format!(
+                "No trace has GPU work of rank {}. Its file is missing, or it used no GPU.",
+                list(gaps.iter())
+            )
+        });
+        alignment.into_iter().chain(missing)
+    }
+}
+
+/// The traces found to be of the job so far. They come latest first.
+#[derive(Default)]
+struct Members {
+    inputs: Vec<Input>,
+    variables: BTreeMap<String, String>,
+    /// By rank: the start of its earliest trace.
+    rank_starts: FxHashMap<u32, i128>,
+    /// Those that ended before any other began, each with the time between.
+    apart: Vec<(PathBuf, i128)>,
+}
+
+impl Members {
+    fn pause_after(&self, input: &Input) -> i128 {
+        self.inputs.last().map_or(0, |earliest| earliest.start - input.end)
+    }
+
+    fn shares_job_name(&self, input: &Input) -> bool {
+        input.variables.keys().any(|name| self.variables.contains_key(name))
+    }
+
+    fn objection(&self, input: &Input, mix_jobs: bool) -> Option<String> {
+        let run = |input: &Input| (input.start, input.reader.header().run_id);
+        if let Some(twin) = self.inputs.last().filter(|twin| run(twin) == run(input)) {
+            return Some(format!("the same run as {}", twin.path.display()));
+        }
+        let was_repeated =
+            |rank| self.rank_starts.get(rank).is_some_and(|&start| input.end < start);
+        let cause = match differing_name(&self.variables, &input.variables) {
+            _ if mix_jobs => return None,
+            Some(name) => format!("another {name}"),
+            None if input.ranks.iter().any(was_repeated) => {
+                "a later trace has the same rank".into()
+            }
+            None if self.pause_after(input) > MAX_PAUSE_NS => {
+                "over a minute before the rest".into()
+            }
+            None => return None,
+        };
+        Some(format!("of an earlier job ({cause}); --mix-jobs takes it all the same"))
+    }
+
+    fn add(&mut self, input: Input) {
+        let pause = self.pause_after(&input);
+        if pause > 0 && !self.shares_job_name(&input) {
+            self.apart.push((input.path.clone(), pause));
+        }
+        self.variables.extend(input.variables.clone());
+        self.rank_starts.extend(input.ranks.iter().map(|&rank| (rank, input.start)));
+        self.inputs.push(input);
+    }
+
+    fn doubts(&self) -> Option<String> {
+        let longest = self.apart.iter().map(|&(_, pause)| pause).max()?;
+        Some(format!(
+            "{} ended up to {} before the later traces began, and may be of an earlier job.",
+            list(self.apart.iter().map(|(path, _)| path.display())),
+            duration(longest.min(i64::MAX.into()) as i64)
+        ))
+    }
+}
+
+/// On one host the monotonic clock tells exactly how far apart traces start.
+fn align_within_hosts(inputs: &mut [Input]) {
+    let mut boots = FxHashMap::default();
+    for input in inputs {
+        let error = input.boot() - *boots.entry(input.run.host.clone()).or_insert(input.boot());
+        if error.abs() < SAME_BOOT_NS {
+            input.start -= error;
+        }
+    }
+}
+
+/// The first few, and how many more there are.
+pub fn list(mut items: impl ExactSizeIterator<Item = impl std::fmt::Display>) -> String {
+    let mut text = items.by_ref().take(4).join(", ");
+    if items.len() > 0 {
+        let _ = write!(text, " and {}", counted(items.len() as u64, "other"));
+    }
+    text
+}

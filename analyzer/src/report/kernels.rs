@@ -1,0 +1,210 @@
+//! Statistics for each kernel, and for each direction of copies.
+
+use std::cmp::Reverse;
+use std::sync::Arc;
+
+use clap::ValueEnum;
+use gpuprof_format::catalog::CounterKind;
+use gpuprof_format::record::Kernel;
+use itertools::Itertools;
+use rustc_hash::FxHashMap;
+
+use super::durations::{Durations, Times};
+use super::{Common, Who};
+use crate::intern::Interner;
+use crate::join::{self, Measured, Value};
+use crate::rows::{Operation, Task, describe_shape};
+use crate::selection::Selection;
+use crate::timeline::Timeline;
+
+/// What keeps launches apart in statistics. Their names always do.
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum GroupBy {
+    Name,
+    Shape,
+    #[value(alias = "device")]
+    Agent,
+    Rank,
+}
+
+#[derive(Clone)]
+pub struct KernelStatistics {
+    /// For copies, the direction.
+    pub name: Arc<str>,
+    pub is_copy: bool,
+    /// What tells it from the others of its name.
+    pub detail: String,
+    /// Only its sizes are set.
+    pub shape: Common<Kernel>,
+    pub agent: Common<Option<u32>>,
+    pub who: Who,
+    pub calls: u64,
+    /// None if no launch was timed.
+    pub times: Option<Times>,
+    /// Of the time of all selected kernels.
+    pub percent: f64,
+    /// In the order of [`join::counters`]: a sum, or for a gauge a mean weighted by time.
+    pub counters: Vec<Option<Value>>,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct Group {
+    /// A kernel's name, or else a direction.
+    name: Result<u32, gpuprof_format::record::Direction>,
+    shape: Option<Kernel>,
+    agent: Option<Option<u32>>,
+    rank: Option<u32>,
+}
+
+#[derive(Default)]
+struct Tally {
+    /// One of its activities.
+    activity: u32,
+    shape: Common<Kernel>,
+    agent: Common<Option<u32>>,
+    who: Who,
+    calls: u64,
+    durations: Durations,
+    /// Each with the time of the launches that have it.
+    counters: Vec<Option<(Value, f64)>>,
+}
+
+struct Tallies<'a> {
+    timeline: &'a Timeline,
+    group_by: &'a [GroupBy],
+    is_gauge: Vec<bool>,
+    groups: Interner<Group>,
+    /// By activity and queue.
+    group_of: FxHashMap<(u32, u32), u32>,
+    tallies: Vec<Tally>,
+}
+
+/// The longest total first.
+pub fn statistics(selection: &Selection, group_by: &[GroupBy]) -> Vec<KernelStatistics> {
+    let timeline = selection.timeline;
+    let is_gauge =
+        join::counters(timeline).iter().map(|counter| counter.kind == CounterKind::Gauge).collect();
+    let mut tallies = Tallies {
+        timeline,
+        group_by,
+        is_gauge,
+        groups: Interner::default(),
+        group_of: FxHashMap::default(),
+        tallies: Vec::new(),
+    };
+    for measured in selection.measured_operations() {
+        tallies.add(&measured);
+    }
+    tallies.finish()
+}
+
+impl Tallies<'_> {
+    #[cold]
+    fn find_group(&mut self, operation: &Operation) -> u32 {
+        let (activity, origin) =
+            (self.timeline.activity(operation), &self.timeline.queues[operation.queue].origin);
+        let shape = activity.task.kernel().map(|kernel| Kernel {
+            global: kernel.global,
+            block: kernel.block,
+            ..Kernel::default()
+        });
+        let group = self.groups.intern(Group {
+            name: match activity.task {
+                Task::Kernel(kernel) => Ok(kernel.name),
+                Task::Transfer(transfer) => Err(transfer.direction),
+            },
+            shape: shape.filter(|_| self.group_by.contains(&GroupBy::Shape)),
+            agent: self.group_by.contains(&GroupBy::Agent).then_some(activity.agent),
+            rank: origin.rank.filter(|_| self.group_by.contains(&GroupBy::Rank)),
+        });
+        let new = || Tally {
+            activity: operation.activity,
+            counters: vec![None; self.is_gauge.len()],
+            ..Tally::default()
+        };
+        self.tallies.resize_with(self.groups.values().len(), new);
+        let tally = &mut self.tallies[group as usize];
+        tally.shape.add(shape.unwrap_or_default());
+        tally.agent.add(activity.agent);
+        tally.who.add(self.timeline, origin);
+        self.group_of.insert((operation.activity, operation.queue), group);
+        group
+    }
+
+    #[inline]
+    fn add(&mut self, Measured { operation, values, .. }: &Measured) {
+        let known = self.group_of.get(&(operation.activity, operation.queue)).copied();
+        let group = known.unwrap_or_else(|| self.find_group(operation));
+        let tally = &mut self.tallies[group as usize];
+        tally.calls += 1;
+        let Some(duration) = operation.duration() else { return };
+        tally.durations.push(duration);
+        for ((sum, value), &is_gauge) in tally.counters.iter_mut().zip(values).zip(&self.is_gauge) {
+            if let Some(value) = value {
+                let (sum, time) = sum.get_or_insert((Value { amount: 0.0, ..*value }, 0.0));
+                sum.amount += if is_gauge { value.amount * duration as f64 } else { value.amount };
+                sum.quality = sum.quality.max(value.quality);
+                *time += duration as f64;
+            }
+        }
+    }
+
+    fn finish(self) -> Vec<KernelStatistics> {
+        let catalog = &self.timeline.catalog;
+        let statistics = |(tally, group): (Tally, &Group)| {
+            let counters = tally.counters.iter().zip(&self.is_gauge).map(|(sum, &is_gauge)| {
+                sum.map(|(sum, time)| Value {
+                    amount: if is_gauge { sum.amount / time } else { sum.amount },
+                    ..sum
+                })
+            });
+            let details = [
+                group.shape.map(|shape| {
+                    describe_shape(&shape)
+                        .into_iter()
+                        .rev()
+                        .take(2)
+                        .map(|(what, size)| format!("{what} {size}"))
+                        .join(" ")
+                }),
+                group.agent.map(|agent| catalog.agents.place(agent)),
+                group.rank.map(|rank| format!("rank {rank}")),
+            ];
+            KernelStatistics {
+                name: group.name.map_or_else(
+                    |_| self.timeline.name(tally.activity).into(),
+                    |name| catalog.kernel_names[name].clone(),
+                ),
+                is_copy: group.name.is_err(),
+                detail: details
+                    .into_iter()
+                    .flatten()
+                    .filter(|detail| !detail.is_empty())
+                    .join(", "),
+                counters: counters.collect(),
+                shape: tally.shape,
+                agent: tally.agent,
+                who: tally.who,
+                calls: tally.calls,
+                times: tally.durations.finish(),
+                percent: 0.0,
+            }
+        };
+        let mut rows =
+            self.tallies.into_iter().zip(self.groups.values()).map(statistics).collect_vec();
+        let all: f64 = rows.iter().filter(|row| !row.is_copy).map(|row| row.total() as f64).sum();
+        rows.iter_mut().for_each(|row| row.percent = 100.0 * row.total() as f64 / all.max(1.0));
+        rows.sort_by(|left, right| left.order().cmp(&right.order()));
+        rows
+    }
+}
+
+impl KernelStatistics {
+    pub fn total(&self) -> i64 {
+        self.times.as_ref().map_or(0, |times| times.total)
+    }
+
+    fn order(&self) -> impl Ord {
+        (Reverse((self.total(), self.calls)), &self.name, &self.detail)
+    }
+}

@@ -1,0 +1,173 @@
+//! Runs a query over the tables, loading only those that it reads.
+
+use std::io::{self, BufWriter, IsTerminal, Write};
+use std::path::Path;
+
+use anyhow::{Result, anyhow, ensure};
+use itertools::Itertools;
+use rusqlite::config::DbConfig;
+use rusqlite::hooks::{AuthAction, AuthContext, Authorization};
+use rusqlite::types::ValueRef;
+use rusqlite::{Connection, Rows};
+
+use crate::parallel::lock;
+use crate::report::Analysis;
+use crate::tables::{self, Table};
+use crate::text::{self, printable, units};
+use crate::write::csv;
+use crate::write::sqlite::{Database, quoted};
+
+/// A terminal gets no more rows than this.
+const SHOWN_ROWS: usize = 1000;
+
+pub fn run(analysis: &Analysis, query: &str) -> Result<()> {
+    let database = Database::open(Path::new(""))?;
+    let schema: Vec<_> = tables::all(analysis)
+        .map(|table| database.create(analysis, table).map(|columns| (table, columns)))
+        .try_collect()?;
+    let read = tables_read(&mut lock(&database.0), query)
+        .map_err(|error| explain(&error, query, &schema))?;
+    let words = query.to_lowercase().replace("count(*)", "");
+    let takes_all = words.contains('*') || words.contains("natural");
+    for &(table, _) in schema.iter().filter(|(table, _)| read.iter().any(|name| name == table.name))
+    {
+        analysis
+            .timeline
+            .progress()
+            .stage(format!("loading {}", table.name), (table.cost)(analysis));
+        database.fill(analysis, table, &|column| {
+            takes_all || column.contains(['"', '`']) || words.contains(&column.to_lowercase())
+        })?;
+    }
+    analysis.timeline.finish()?;
+    let connection = lock(&database.0);
+    let mut statement = connection.prepare(query)?;
+    let names = statement.column_names().map(String::from).collect_vec();
+    ensure!(
+        statement.parameter_count() == 0,
+        "--sql has no values for the query's parameters; write them into the query"
+    );
+    let (rows, mut output) = (statement.raw_query(), BufWriter::new(io::stdout().lock()));
+    if io::stdout().is_terminal() {
+        print_table(&names, rows, &mut output)
+    } else {
+        print_csv(&names, rows, &mut output)
+    }?;
+    Ok(output.flush()?)
+}
+
+/// They are those that the compiled query opens. SQLite's authorizer misses joins by `using`.
+fn tables_read(connection: &mut Connection, query: &str) -> rusqlite::Result<Vec<String>> {
+    // Otherwise a misspelt name in double quotes would be taken for a text.
+    connection.set_db_config(DbConfig::SQLITE_DBCONFIG_DQS_DML, false)?;
+    connection.authorizer(Some(|context: AuthContext| match context.action {
+        AuthAction::Attach { .. } => Authorization::Deny,
+        _ => Authorization::Allow,
+    }))?;
+    let statement = connection.prepare(query)?;
+    if !statement.readonly() || statement.column_count() == 0 || statement.is_explain() != 0 {
+        return Err(rusqlite::Error::InvalidQuery);
+    }
+    let (mut program, mut pages) =
+        (connection.prepare(&format!("explain {query}"))?, Vec::<i64>::new());
+    let mut steps = program.raw_query();
+    while let Some(step) = steps.next()? {
+        if step.get_ref("opcode")? == ValueRef::from("OpenRead") {
+            pages.push(step.get("p2")?);
+        }
+    }
+    let mut names = connection.prepare(&format!(
+        "select name from sqlite_schema where rootpage in ({})",
+        pages.iter().join(",")
+    ))?;
+    names.query_map([], |row| row.get(0))?.collect()
+}
+
+fn explain(error: &rusqlite::Error, query: &str, schema: &[(Table, Vec<String>)]) -> anyhow::Error {
+    let message = match error {
+        rusqlite::Error::SqlInputError { msg, .. } => msg.clone(),
+        rusqlite::Error::InvalidQuery | rusqlite::Error::MultipleStatement => {
+            return anyhow!(
+                "--sql takes one select statement; for more, write a database with --sqlite"
+            );
+        }
+        other => other.to_string(),
+    };
+    if message.starts_with("no such column") {
+        let query = query.to_lowercase();
+        let is_named = |name: &str| {
+            query.split(|letter: char| !letter.is_alphanumeric() && letter != '_').contains(&name)
+        };
+        let as_typed = |name: &String| if name.contains('.') { quoted(name) } else { name.clone() };
+        let mut lists =
+            schema.iter().filter(|(table, _)| is_named(table.name)).map(|(table, columns)| {
+                format!("; {} has {}", table.name, columns.iter().map(as_typed).join(", "))
+            });
+        anyhow!("--sql: {message}{}", lists.join(""))
+    } else if message.starts_with("no such table") {
+        anyhow!(
+            "--sql: {message}; the tables are {}",
+            schema.iter().map(|(table, _)| table.name).join(", ")
+        )
+    } else {
+        anyhow!("--sql: {message}; the query must be in SQLite's dialect")
+    }
+}
+
+fn cell(value: ValueRef, text: impl Fn(&str, &mut Vec<u8>), output: &mut Vec<u8>) {
+    match value {
+        ValueRef::Null => {}
+        ValueRef::Integer(number) => {
+            output.extend_from_slice(itoa::Buffer::new().format(number).as_bytes())
+        }
+        ValueRef::Real(number) => csv::float(number, output),
+        ValueRef::Text(bytes) | ValueRef::Blob(bytes) => {
+            text(&String::from_utf8_lossy(bytes), output)
+        }
+    }
+}
+
+fn print_csv(names: &[String], mut rows: Rows, output: &mut impl Write) -> Result<()> {
+    let mut line = csv::header(&names.iter().map(String::as_str).collect_vec());
+    while let Some(row) = rows.next()? {
+        for index in 0..names.len() {
+            cell(row.get_ref(index)?, csv::text, &mut line);
+            // Readers pass over an empty line.
+            if names.len() == 1 && row.get_ref(0)? == ValueRef::Null {
+                line.extend(b"\"\"");
+            }
+            line.push(if index + 1 < names.len() { b',' } else { b'\n' });
+        }
+        output.write_all(&line)?;
+        line.clear();
+    }
+    Ok(output.write_all(&line)?)
+}
+
+fn print_table(names: &[String], mut rows: Rows, output: &mut impl Write) -> Result<()> {
+    let (mut shown, mut more, mut is_text) = (Vec::new(), 0, vec![false; names.len()]);
+    while let Some(row) = rows.next()? {
+        if shown.len() == SHOWN_ROWS {
+            more += 1;
+            continue;
+        }
+        let mut cells = Vec::new();
+        for (index, is_text) in is_text.iter_mut().enumerate() {
+            let (value, mut bytes) = (row.get_ref(index)?, Vec::new());
+            *is_text |= matches!(value, ValueRef::Text(_));
+            cell(value, |text, output| output.extend(text::short(text).bytes()), &mut bytes);
+            cells.push(String::from_utf8(bytes)?);
+        }
+        shown.push(cells);
+    }
+    let header = names.iter().map(|name| printable(name)).collect_vec();
+    write!(output, "{}", text::aligned(&header, shown.into_iter(), |column| !is_text[column]))?;
+    if more > 0 {
+        writeln!(
+            output,
+            "  … and {}; send the output to a file or a pipe to have them all.",
+            units::counted(more, "more row")
+        )?;
+    }
+    Ok(())
+}

@@ -1,0 +1,71 @@
+//! A table as Parquet, through polars.
+
+use std::io::Write;
+use std::sync::Mutex;
+
+use anyhow::Result;
+use polars::io::parquet::write::BatchedWriter;
+use polars::prelude::{
+    BooleanChunked, ChunkTake, DataFrame, Float64Chunked, IdxCa, Int64Chunked, IntoColumn,
+    NewChunkedArray, ParquetCompression, ParquetWriter, PlSmallStr, StringChunked,
+};
+
+use crate::parallel::{Turn, lock};
+use crate::tables::batch::{Batch, Cells, Column, Sink, UNKNOWN};
+
+pub const GROUP_ROWS: usize = 1 << 16;
+
+/// Has `emit` make a table, and writes it.
+pub fn write(
+    output: &mut (impl Write + Send),
+    emit: impl FnOnce(Sink) -> Result<()>,
+) -> Result<()> {
+    let (output, writer) = (Mutex::new(Some(output)), Mutex::new(None));
+    emit(Sink::new(GROUP_ROWS, &|batch: Batch, turn: &Turn| {
+        let frame = frame(batch)?;
+        turn.wait();
+        let writer = &mut *lock(&writer);
+        if let Some(output) = lock(&output).take() {
+            *writer = Some(begin(output, &frame)?);
+        }
+        Ok(writer.iter_mut().try_for_each(|writer| writer.write_batch(&frame))?)
+    }))?;
+    lock(&writer).as_ref().map(BatchedWriter::finish).transpose()?;
+    Ok(())
+}
+
+pub fn begin<W: Write>(output: W, like: &DataFrame) -> Result<BatchedWriter<W>> {
+    // Every engine reads Snappy, and it is the quickest to write.
+    Ok(ParquetWriter::new(output)
+        .with_compression(ParquetCompression::Snappy)
+        .batched(like.schema())?)
+}
+
+pub fn frame(batch: Batch) -> Result<DataFrame> {
+    let column = |Column { name, cells }| {
+        let name = PlSmallStr::from(name);
+        Ok(match cells {
+            Cells::Integers(values) => {
+                let known = values
+                    .contains(&UNKNOWN)
+                    .then(|| values.iter().map(|&value| value != UNKNOWN).collect());
+                Int64Chunked::from_vec_validity(name, values, known).into_column()
+            }
+            Cells::Floats(values) => {
+                let known = values
+                    .iter()
+                    .any(|value| value.is_nan())
+                    .then(|| values.iter().map(|value| !value.is_nan()).collect());
+                Float64Chunked::from_vec_validity(name, values, known).into_column()
+            }
+            Cells::Booleans(values) => {
+                BooleanChunked::from_slice_options(name, &values).into_column()
+            }
+            Cells::Texts { indices, texts } => {
+                let texts = StringChunked::from_slice_options(name, &texts);
+                texts.take(&IdxCa::from_vec(PlSmallStr::EMPTY, indices))?.into_column()
+            }
+        })
+    };
+    Ok(DataFrame::new(batch.rows, batch.columns.into_iter().map(column).collect::<Result<_>>()?)?)
+}

@@ -1,0 +1,117 @@
+//! Tables in an SQLite database.
+
+use std::path::Path;
+use std::sync::Mutex;
+
+use anyhow::Result;
+use itertools::Itertools;
+use rusqlite::types::ValueRef;
+use rusqlite::{Connection, OpenFlags};
+
+use crate::parallel::{Turn, lock};
+use crate::report::Analysis;
+use crate::tables::batch::{Batch, Cells, Sink, UNKNOWN};
+use crate::tables::{self, Table};
+
+const BATCH_ROWS: usize = 4096;
+
+pub struct Database(pub Mutex<Connection>);
+
+pub fn write(analysis: &Analysis, path: &Path) -> Result<()> {
+    let database = Database::open(path)?;
+    for table in tables::all(analysis) {
+        database.create(analysis, table)?;
+        database.fill(analysis, table, &|_| true)?;
+    }
+    Ok(())
+}
+
+pub fn quoted(name: &str) -> String {
+    format!("\"{}\"", name.replace('"', "\"\""))
+}
+
+impl Database {
+    /// An empty path gives one that is in memory while it is small, and goes away when it is closed.
+    pub fn open(path: &Path) -> Result<Self> {
+        let connection =
+            Connection::open_with_flags(path, OpenFlags::default() - OpenFlags::SQLITE_OPEN_URI)?;
+        // A database that was not finished is thrown away, so it needs no protection.
+        connection.execute_batch("pragma journal_mode = off; pragma synchronous = off; pragma page_size = 16384; pragma cache_size = -65536")?;
+        Ok(Self(connection.into()))
+    }
+
+    /// Makes the table, empty. Returns the names of its columns.
+    pub fn create(&self, analysis: &Analysis, table: Table) -> Result<Vec<String>> {
+        let names = Mutex::new(Vec::new());
+        let take = |batch: Batch, _: &Turn| {
+            let mut columns = batch.columns.iter().map(|column| {
+                let kind = match column.cells {
+                    Cells::Integers(_) | Cells::Booleans(_) => "integer",
+                    Cells::Floats(_) => "real",
+                    Cells::Texts { .. } => "text",
+                };
+                format!("{} {kind}", quoted(&column.name))
+            });
+            lock(&self.0)
+                .execute(&format!("create table {} ({})", table.name, columns.join(", ")), [])?;
+            lock(&names).extend(batch.columns.into_iter().map(|column| column.name));
+            Ok(())
+        };
+        (table.emit)(analysis, Sink { limit: 0, ..Sink::new(1, &take) })?;
+        Ok(std::mem::take(&mut lock(&names)))
+    }
+
+    /// The columns that are not wanted stay null.
+    pub fn fill(
+        &self,
+        analysis: &Analysis,
+        table: Table,
+        is_wanted: &(dyn Fn(&str) -> bool + Sync),
+    ) -> Result<()> {
+        let take = |batch: Batch, turn: &Turn| {
+            let columns =
+                batch.columns.iter().filter(|column| is_wanted(&column.name)).collect_vec();
+            let (names, places) = (
+                columns.iter().map(|column| quoted(&column.name)).join(", "),
+                vec!["?"; columns.len()].join(", "),
+            );
+            let values = if columns.is_empty() {
+                "default values".into()
+            } else {
+                format!("({names}) values ({places})")
+            };
+            turn.wait();
+            let connection = lock(&self.0);
+            let mut insert = connection.prepare(&format!("insert into {} {values}", table.name))?;
+            for row in 0..batch.rows {
+                for (column, place) in columns.iter().zip(1..) {
+                    // A parameter keeps its value, and most repeat the row before.
+                    let value = cell(&column.cells, row);
+                    if row == 0 || value != cell(&column.cells, row - 1) {
+                        insert.raw_bind_parameter(place, value)?;
+                    }
+                }
+                insert.raw_execute()?;
+            }
+            Ok(())
+        };
+        lock(&self.0).execute_batch("begin")?;
+        (table.emit)(analysis, Sink::new(BATCH_ROWS, &take))?;
+        Ok(lock(&self.0).execute_batch("commit")?)
+    }
+}
+
+#[inline]
+fn cell<'a>(cells: &'a Cells, row: usize) -> ValueRef<'a> {
+    let value = match cells {
+        Cells::Integers(values) => {
+            (values[row] != UNKNOWN).then_some(ValueRef::Integer(values[row]))
+        }
+        Cells::Floats(values) => (!values[row].is_nan()).then_some(ValueRef::Real(values[row])),
+        Cells::Booleans(values) => values[row].map(|value| ValueRef::Integer(value.into())),
+        Cells::Texts { indices, texts } => {
+            texts[indices[row] as usize].as_deref().map(ValueRef::from)
+        }
+    };
+    value.unwrap_or(ValueRef::Null)
+}

@@ -1,0 +1,1 @@
+//! `--agent-index`, `--schema rocprofv3` and `--import-counters`.
