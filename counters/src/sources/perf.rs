@@ -11,7 +11,7 @@ use rustix::io::Errno;
 use super::polled::{Polled, Reader, Sensor};
 use super::process;
 use crate::common::{self, Common};
-use crate::{Domain, Error, ErrorKind, Kind, Result, Stop, Subject};
+use crate::{Domain, Error, ErrorKind, Kind, Result, Subject};
 
 const EVENTS: [(Common, Event); 11] = [
     (common::CYCLES, Event::Hardware(Hardware::CPU_CYCLES)),
@@ -43,8 +43,10 @@ pub fn source(pid: Option<u32>) -> Polled {
 
 fn open(process: Process, event: &Event, domain: Domain) -> Result<Reader> {
     let mut counters = open_for_threads(&process, event, domain)?;
+    let stat = process::StatFile::of(&process)?;
     Ok(Box::new(move || {
-        process.stat().map_err(|_| Stop::Gone)?;
+        // A counter outlives its process, and this does not.
+        stat.read()?;
         let (mut count, mut enabled, mut running) = (0, 0, 0);
         for counter in &mut counters {
             let found = counter.read_count_and_time().map_err(explain)?;

@@ -1,9 +1,12 @@
 //! What Linux counts for every process. For a CPU device these are the device's counters.
 
+use std::fs::File;
+use std::os::unix::fs::FileExt;
 use std::time::Duration;
 
 use gpuprof_bindings::linux::cpu_time_ns;
-use procfs::process::Process;
+use procfs::FromRead;
+use procfs::process::{Process, Stat};
 use rustix::time::{ClockId, clock_getres};
 
 use super::polled::{Polled, Sensor};
@@ -16,6 +19,21 @@ pub fn open(pid: Option<u32>) -> Result<Process> {
     Ok(process.map_err(|error| error.to_string())?)
 }
 
+/// A process's `stat` file. Opening it for each sample would cost more than reading it.
+pub struct StatFile(File);
+
+impl StatFile {
+    pub fn of(process: &Process) -> Result<Self> {
+        Ok(Self(process.open_relative("stat").map_err(|error| error.to_string())?))
+    }
+
+    pub fn read(&self) -> std::result::Result<Stat, Stop> {
+        let mut buffer = [0; 2048];
+        let length = self.0.read_at(&mut buffer, 0).map_err(|_| Stop::Gone)?;
+        Stat::from_read(&buffer[..length]).map_err(|_| Stop::Gone)
+    }
+}
+
 pub fn source(pid: Option<u32>) -> Polled {
     // The time of a running thread is brought up to date at each scheduler tick.
     let tick = Duration::from_nanos(clock_getres(ClockId::MonotonicCoarse).tv_nsec as u64);
@@ -26,10 +44,11 @@ pub fn source(pid: Option<u32>) -> Polled {
     ];
     let sensor = Sensor::new(counters, move |_| {
         let process = open(pid)?;
+        let (pid, file) = (process.pid as u32, StatFile::of(&process)?);
         Ok(Box::new(move || {
-            let time = cpu_time_ns(process.pid as u32);
+            let time = cpu_time_ns(pid);
             // Read second, since its success shows that the pid was still this process's.
-            let stat = process.stat().map_err(|_| Stop::Gone)?;
+            let stat = file.read()?;
             let resident = (stat.rss > 0).then(|| stat.rss * procfs::page_size());
             let values = [time, Some(stat.minflt + stat.majflt), resident];
             Ok(values.map(|value| value.map_or(f64::NAN, |value| value as f64)).into())
