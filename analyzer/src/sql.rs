@@ -36,8 +36,9 @@ pub fn run(analysis: &Analysis, query: &str) -> Result<()> {
             .progress()
             .stage(format!("loading {}", table.name), (table.cost)(analysis));
         database.fill(analysis, table, &|column| {
-            takes_all || column.contains(['"', '`']) || words.contains(&column.to_lowercase())
-        })?;
+            takes_all || column.contains(['"', '`']) || words.contains(&column.to_lowercase()) }).map_err(|error| {
+anyhow!("--sql cannot load {}: {error}; set TMPDIR to a folder with more room, or select less of the trace", table.name)
+})?;
     }
     analysis.timeline.finish()?;
     let connection = lock(&database.0);

@@ -1,6 +1,7 @@
 //! The real commands on real programs. `scripts/test` installs what these need.
 
 mod abi;
+mod answers;
 mod bad_input;
 mod counters;
 mod cuda;

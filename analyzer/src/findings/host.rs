@@ -64,14 +64,17 @@ impl Calls {
         (self.count, self.time) = (self.count + 1, self.time.saturating_add(end - start));
     }
 
-    /// Takes the calls, if they came before this operation was launched.
+    /// Takes the calls, if they came before this operation was launched. They cost only as much of
+    /// the gap before it as they explain, since a host that is ahead has time to spare.
     #[inline]
-    fn take_before(&mut self, operation: &Operation) -> Option<(u64, Case)> {
+    fn take_before(&mut self, operation: &Operation, unexplained: &mut i64) -> Option<(u64, Case)> {
         let is_due =
             self.count > 0 && self.span.0 <= operation.launch.get().unwrap_or(operation.time);
         is_due.then(|| {
             let Self { count, time, span } = std::mem::take(self);
-            (count, Case { time, operation: *operation, span })
+            let time = time.min(*unexplained);
+*unexplained -= time;
+(count, Case { time, operation: *operation, span })
         })
     }
 }
@@ -131,8 +134,7 @@ impl Host {
                 process.has_run.resize(name + 1, false);
             }
             let has_run = std::mem::replace(&mut process.has_run[name], true);
-            if let Some((count, case)) = process.builds.take_before(operation) {
-                unexplained -= case.time;
+            if let Some((count, case)) = process.builds.take_before(operation, &mut unexplained) {
                 // A build before a kernel's first launch is one that it needed.
                 if has_run {
                     self.builds.add(count, case);
@@ -141,13 +143,11 @@ impl Host {
             // Runtimes load or compile a kernel at its first launch, in calls that we do not see.
             unexplained = if has_run { unexplained } else { 0 };
         }
-        if let Some((count, case)) = process.allocations.take_before(operation) {
-            unexplained -= case.time;
+        if let Some((count, case)) = process.allocations.take_before(operation, &mut unexplained) {
             self.frees += std::mem::take(&mut process.frees);
             self.allocations.add(count, case);
         }
-        if let Some((count, case)) = process.needless_waits.take_before(operation) {
-            unexplained -= case.time;
+        if let Some((count, case)) = process.needless_waits.take_before(operation, &mut unexplained) {
             self.needless_waits += count;
             self.waits.add(count, case);
         }
@@ -157,7 +157,7 @@ impl Host {
             && block.end + SLACK_NS >= gap.start
         {
             // Had it not stood waiting, the host would have been that much further on.
-            let time = unexplained.min(block.length).max(0);
+            let time = unexplained.min(block.length);
             unexplained -= time;
             match block.copy {
                 Some(copy) => self.blocking_copies.add(0, Case { time, ..Case::of(&copy) }),
@@ -178,7 +178,7 @@ impl Host {
             process.block =
                 Some(Block { length: returned - launch, end: returned, copy: Some(*operation) });
         }
-        unexplained.max(0)
+        unexplained
     }
 
     pub fn working_span(&self, process: usize) -> Option<(i64, i64)> {

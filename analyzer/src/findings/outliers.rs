@@ -172,7 +172,7 @@ pub fn ranges(selection: &Selection, phases: &Phases) -> Vec<Finding> {
             ranges.excess,
             evidence,
             what,
-            "Select the slow range with --from and --to, and compare its summary with that of a usual one.",
+            "Analyze that span alone, and compare its summary with that of a usual range.",
         ))
     };
     families.into_iter().sorted().filter_map(finding).collect()

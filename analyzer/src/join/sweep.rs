@@ -149,13 +149,12 @@ mod tests {
 
     fn join(
         kind: CounterKind,
-        samples: &[(i64, u64)],
-        kernels: &[(i64, i64)],
+        series: &[(i64, &[(i64, u64)])], kernels: &[(i64, i64)],
     ) -> Vec<Option<Value>> {
         let counter =
             Counter { name: String::new(), unit: String::new(), scale: 1.0, kind, period_ns: 10 };
-        let samples = samples.iter().map(|&(time, raw)| Sample { time, raw });
-        let mut sweep = Sweep::new(vec![(0, Curve::new(&counter, vec![(i64::MIN, samples)]))]);
+        let series = series.iter().map(|&(from, samples)| (from, samples.iter().map(|&(time, raw)| Sample { time, raw })));
+        let mut sweep = Sweep::new(vec![(0, Curve::new(&counter, series.collect()))]);
         let mut results = vec![None; kernels.len()];
         let mut settle = |number: u64, values: &mut dyn Iterator<Item = (usize, Value)>| {
             results[number as usize] = values.next().map(|(_, value)| value);
@@ -168,7 +167,8 @@ mod tests {
         results
     }
 
-    /// The slow way, nanosecond by nanosecond, with overlaps, wrap-around and missed samples.
+    /// The slow way, nanosecond by nanosecond, with overlaps, wrap-around and missed samples, and with
+    /// a second rank that samples the same device from its own zero and outlives the first.
     #[test]
     fn shares_match_a_direct_count_and_add_up_with_idle_time() {
         for seed in 0..200 {
@@ -190,7 +190,11 @@ mod tests {
                     .filter(|&&(start, duration)| (start..start + duration).contains(&time))
                     .count()
             };
-            let values = join(CounterKind::Cumulative { wrap_bits: 8 }, &samples, &kernels);
+            let last_of_first = random.usize(1..samples.len());
+let (zero, first) = (random.u64(..256), &samples[..=last_of_first]);
+let second: Vec<_> = samples[random.usize(..=last_of_first)..].iter().map(|&(time, raw)| (time, (raw + zero) % 256)).collect();
+let series = [(i64::MIN, first), (samples[last_of_first].0, &second)];
+let values = join(CounterKind::Cumulative { wrap_bits: 8 }, &series, &kernels);
             let mut sum: f64 = (0..)
                 .zip(&gains)
                 .filter(|&(time, _)| running(time) == 0)
@@ -212,7 +216,7 @@ mod tests {
         let samples =
             [(100, 0), (110, 100), (120, 100), (130, 100), (140, 100), (150, 100), (160, 100)];
         let kernels = [(0, 50), (100, 20), (121, 3), (125, 15), (130, 15), (150, 30)];
-        let values: Vec<_> = join(CounterKind::Gauge, &samples, &kernels)
+        let values: Vec<_> = join(CounterKind::Gauge, &[(i64::MIN, &samples)], &kernels)
             .into_iter()
             .map(|value| value.map(|value| (value.amount, value.quality)))
             .collect();

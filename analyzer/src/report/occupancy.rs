@@ -166,8 +166,8 @@ pub const PARTS: [(&str, &str); 6] = [
     ("communication_ns", "communication"),
     ("copy_ns", "copies"),
     ("idle_host_ns", "idle: host"),
-    ("idle_queued_ns", "queued"),
-    ("idle_other_ns", "other"),
+    ("idle_queued_ns", "idle: queued"),
+    ("idle_other_ns", "idle: other"),
 ];
 
 #[cfg(test)]

@@ -76,7 +76,7 @@ pub fn device_time(analysis: &Analysis) -> String {
         .iter()
         .take(TOP_DEVICES)
         .filter(|device| device.occupancy.span().is_some());
-    let overlaps = [(Kind::Communication, "communication hidden"), (Kind::Copy, "copies hidden")];
+    let overlaps = [(Kind::Communication, "communication overlap"), (Kind::Copy, "copy overlap")];
     let overlaps = overlaps
         .into_iter()
         .filter(|&(kind, _)| devices.clone().any(|device| device.occupancy.running(kind) > 0))

@@ -42,7 +42,7 @@ pub fn lines(lines: impl IntoIterator<Item = impl AsRef<str>>) -> String {
 
 /// An indented paragraph. Options stay with their values.
 pub fn wrapped(text: &str, indent: &str) -> String {
-    let (start, options) = text.split_at(text.find("--from ").unwrap_or(text.len()));
+    let (start, options) = text.split_at(text.rfind("--from ").unwrap_or(text.len()));
     let mut lines: Vec<String> = Vec::new();
     for word in start.split_whitespace().chain(Some(options).filter(|options| !options.is_empty()))
     {

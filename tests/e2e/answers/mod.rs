@@ -1,0 +1,33 @@
+//! Findings, diffs, queries, the page, and jobs of many ranks.
+
+mod databases;
+mod diff;
+mod findings;
+mod page;
+mod ranks;
+
+use crate::support::*;
+
+/// Launches what its arguments say on the double, whose kernels take exactly 100 ns a block.
+fn script() -> String {
+    CUDA_13.program("cuda_script", &[])
+}
+
+fn record(scratch: &Scratch, trace: &str, steps: &str) {
+    scratch.trace(&[&["-o", trace, &script()], &steps.split(' ').collect::<Vec<_>>()[..]].concat()).ok();
+}
+
+/// The Python that has DuckDB and Dask.
+fn engines() -> String {
+    tools().join("engines/bin/python").display().to_string()
+}
+
+/// With the options that it needs as root, and on few cores.
+const MPIRUN: &str = "mpirun --allow-run-as-root --oversubscribe --bind-to none";
+
+impl Scratch {
+    /// The analyzer's words may hold patterns of the shell.
+    fn ask(&self, words: &str, query: &str) -> Table {
+        Table::parse(&self.shell(&format!("\"$ANALYZE\" {words} --sql \"$1\""), &[query]).ok().stdout)
+    }
+}
