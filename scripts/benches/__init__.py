@@ -23,6 +23,8 @@ class Options:
     launches: int
     rounds: int
     cliloader: Path | None
+    hta: Path | None
+    sizes: list[int]
 
 
 Part = Callable[[Options], None]

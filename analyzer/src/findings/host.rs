@@ -73,8 +73,8 @@ impl Calls {
         is_due.then(|| {
             let Self { count, time, span } = std::mem::take(self);
             let time = time.min(*unexplained);
-*unexplained -= time;
-(count, Case { time, operation: *operation, span })
+            *unexplained -= time;
+            (count, Case { time, operation: *operation, span })
         })
     }
 }
@@ -147,7 +147,8 @@ impl Host {
             self.frees += std::mem::take(&mut process.frees);
             self.allocations.add(count, case);
         }
-        if let Some((count, case)) = process.needless_waits.take_before(operation, &mut unexplained) {
+        if let Some((count, case)) = process.needless_waits.take_before(operation, &mut unexplained)
+        {
             self.needless_waits += count;
             self.waits.add(count, case);
         }

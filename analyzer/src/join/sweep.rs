@@ -149,11 +149,14 @@ mod tests {
 
     fn join(
         kind: CounterKind,
-        series: &[(i64, &[(i64, u64)])], kernels: &[(i64, i64)],
+        series: &[(i64, &[(i64, u64)])],
+        kernels: &[(i64, i64)],
     ) -> Vec<Option<Value>> {
         let counter =
             Counter { name: String::new(), unit: String::new(), scale: 1.0, kind, period_ns: 10 };
-        let series = series.iter().map(|&(from, samples)| (from, samples.iter().map(|&(time, raw)| Sample { time, raw })));
+        let series = series.iter().map(|&(from, samples)| {
+            (from, samples.iter().map(|&(time, raw)| Sample { time, raw }))
+        });
         let mut sweep = Sweep::new(vec![(0, Curve::new(&counter, series.collect()))]);
         let mut results = vec![None; kernels.len()];
         let mut settle = |number: u64, values: &mut dyn Iterator<Item = (usize, Value)>| {
@@ -191,10 +194,13 @@ mod tests {
                     .count()
             };
             let last_of_first = random.usize(1..samples.len());
-let (zero, first) = (random.u64(..256), &samples[..=last_of_first]);
-let second: Vec<_> = samples[random.usize(..=last_of_first)..].iter().map(|&(time, raw)| (time, (raw + zero) % 256)).collect();
-let series = [(i64::MIN, first), (samples[last_of_first].0, &second)];
-let values = join(CounterKind::Cumulative { wrap_bits: 8 }, &series, &kernels);
+            let (zero, first) = (random.u64(..256), &samples[..=last_of_first]);
+            let second: Vec<_> = samples[random.usize(..=last_of_first)..]
+                .iter()
+                .map(|&(time, raw)| (time, (raw + zero) % 256))
+                .collect();
+            let series = [(i64::MIN, first), (samples[last_of_first].0, &second)];
+            let values = join(CounterKind::Cumulative { wrap_bits: 8 }, &series, &kernels);
             let mut sum: f64 = (0..)
                 .zip(&gains)
                 .filter(|&(time, _)| running(time) == 0)

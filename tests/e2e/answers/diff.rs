@@ -14,8 +14,15 @@ fn changes_new_and_vanished_kernels_are_listed_and_a_regression_fails() {
     record(&scratch, "old.bin", BASELINE);
     record(&scratch, "out.bin", "gemm 1200 100 norm 50 50 added 10 5");
     assert_eq!(
-        scratch.selected("diff", &["--diff", "old.bin"]).project("name,verdict,baseline_calls,calls,change_ns,change_percent"),
-        ["gemm,slower,100,100,2000000,20", "norm,faster,50,50,-250000,-50", "gone,vanished,20,0,-20000,-100", "added,new,0,5,5000,"]
+        scratch
+            .selected("diff", &["--diff", "old.bin"])
+            .project("name,verdict,baseline_calls,calls,change_ns,change_percent"),
+        [
+            "gemm,slower,100,100,2000000,20",
+            "norm,faster,50,50,-250000,-50",
+            "gone,vanished,20,0,-20000,-100",
+            "added,new,0,5,5000,"
+        ]
     );
     let failed = scratch.run(&[ANALYZE, "--fail-above", "19%", "--diff", "old.bin", "out.bin"]);
     assert_eq!(failed.status.code(), Some(3));
@@ -50,7 +57,9 @@ fn a_run_without_work_cannot_pass_the_check() {
     let scratch = CUDA_13.scratch();
     record(&scratch, "old.bin", BASELINE);
     scratch.trace(&["true"]).ok();
-    scratch.analyze(&["--diff", "old.bin", "--fail-above", "5"]).refused(&["nothing to compare", "the trace"]);
+    scratch
+        .analyze(&["--diff", "old.bin", "--fail-above", "5"])
+        .refused(&["nothing to compare", "the trace"]);
     scratch.analyze(&["--diff", "absent.bin"]).refused(&["baseline", "absent.bin"]);
 }
 
@@ -63,12 +72,16 @@ fn shapes_and_devices_can_be_kept_apart() {
     };
     twice("old.bin", "10");
     twice("out.bin", "20");
-    let statistics = |by| scratch.selected("kernel_stats", &["--group-by", by]).project("calls,total_ns,grid_x,agent");
+    let statistics = |by| {
+        scratch.selected("kernel_stats", &["--group-by", by]).project("calls,total_ns,grid_x,agent")
+    };
     assert_eq!(statistics("name"), ["35,750000,,"]);
     assert_eq!(statistics("shape"), ["20,600000,300,Agent 1", "15,150000,100,"]);
     assert_eq!(statistics("name,agent"), ["30,700000,,Agent 1", "5,50000,100,Agent 2"]);
     assert_eq!(
-        scratch.selected("diff", &["--diff", "old.bin", "--group-by", "shape"]).project("detail,verdict"),
+        scratch
+            .selected("diff", &["--diff", "old.bin", "--group-by", "shape"])
+            .project("detail,verdict"),
         ["global 300x1x1 block 1x1x1,slower", "global 100x1x1 block 1x1x1,same"]
     );
 }

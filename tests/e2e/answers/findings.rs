@@ -22,8 +22,10 @@ fn run_until(scratch: &Scratch, run: impl Fn(), is_right: impl Fn(&Table) -> boo
 #[track_caller]
 fn assert_found_and_repaired(scratch: &Scratch, rule: &str, run: impl Fn(&str)) -> Row {
     run_until(scratch, || run("repaired"), |found| found.only("rule", rule).rows.is_empty());
-    let found = run_until(scratch, || run("as-it-is"), |found| !found.only("rule", rule).rows.is_empty());
-    let stakes: Vec<i64> = found.project("at_stake_ns").iter().map(|time| time.parse().unwrap_or(0)).collect();
+    let found =
+        run_until(scratch, || run("as-it-is"), |found| !found.only("rule", rule).rows.is_empty());
+    let stakes: Vec<i64> =
+        found.project("at_stake_ns").iter().map(|time| time.parse().unwrap_or(0)).collect();
     assert!(stakes.is_sorted_by(|first, next| first >= next));
     let finding = found.only("rule", rule).rows.remove(0);
     assert!(finding.int("start_ns") < finding.int("end_ns") && !finding.text("advice").is_empty());
@@ -32,8 +34,11 @@ fn assert_found_and_repaired(scratch: &Scratch, rule: &str, run: impl Fn(&str)) 
 
 fn on_opencl(rule: &str) -> (Scratch, Row) {
     // Two queues need two threads to run side by side.
-    let (scratch, program) = (Scratch::new().with(("POCL_MAX_PTHREAD_COUNT", "2")), example(rule, &["-lOpenCL"]));
-    let finding = assert_found_and_repaired(&scratch, rule, |form| drop(scratch.trace(&[&program, form]).ok()));
+    let (scratch, program) =
+        (Scratch::new().with(("POCL_MAX_PTHREAD_COUNT", "2")), example(rule, &["-lOpenCL"]));
+    let finding = assert_found_and_repaired(&scratch, rule, |form| {
+        drop(scratch.trace(&[&program, form]).ok())
+    });
     (scratch, finding)
 }
 
@@ -69,12 +74,21 @@ fn a_slow_step_is_named_with_its_phase_and_its_span_selects_it() {
     assert_eq!(finding.text("marker"), "step 7");
     assert_mentions(finding.text("finding"), &["step 7 took", "in checkpoint"]);
     let phases = scratch.table("marker_stats");
-    phases.assert_counts("path,depth,ranges,kernels", &[
-        ("step #,0,10,30", 1), ("step #/forward,1,10,10", 1), ("step #/backward,1,10,20", 1), ("step #/checkpoint,1,10,0", 1),
-    ]);
+    phases.assert_counts(
+        "path,depth,ranges,kernels",
+        &[
+            ("step #,0,10,30", 1),
+            ("step #/forward,1,10,10", 1),
+            ("step #/backward,1,10,20", 1),
+            ("step #/checkpoint,1,10,0", 1),
+        ],
+    );
     let direct = "select sum(duration_ns) as device_ns, (select sum(end_ns - start_ns) from markers where name = 'backward') as total_ns \
         from kernels where marker like '%/backward'";
-    assert_eq!(phases.only("name", "backward").project("device_ns,total_ns"), scratch.ask("out.bin", direct).project("device_ns,total_ns"));
+    assert_eq!(
+        phases.only("name", "backward").project("device_ns,total_ns"),
+        scratch.ask("out.bin", direct).project("device_ns,total_ns")
+    );
 
     let summary = scratch.summary();
     let span = summary.lines().find_map(|line| line.split_once("in step 7, ")).unwrap().1;
@@ -86,24 +100,43 @@ fn a_slow_step_is_named_with_its_phase_and_its_span_selects_it() {
 #[test]
 fn pageable_copies() {
     let (scratch, program) = (CUDA_13.scratch(), example("pageable_copies", &[&CUDA_13.libcuda()]));
-    let finding = assert_found_and_repaired(&scratch, "pageable_copies", |form| drop(scratch.trace(&[&program, form]).ok()));
+    let finding = assert_found_and_repaired(&scratch, "pageable_copies", |form| {
+        drop(scratch.trace(&[&program, form]).ok())
+    });
     // The double copies a byte a nanosecond.
     assert_eq!(finding.int("at_stake_ns"), 20 * (4 << 20));
 }
 
 #[test]
 fn throttling() {
-    let doubles = [CUDA_13.libcuda(), CUDA_13.libcupti(), CUDA_13.libnvml()].map(|path| folder_of(&path));
-    let (scratch, program) = (Scratch::new().with(("LD_LIBRARY_PATH", doubles.join(":"))), example("throttling", &[&CUDA_13.libcuda()]));
-    let finding = assert_found_and_repaired(&scratch, "throttling", |form| drop(scratch.trace(&[&program, form]).ok()));
+    let doubles =
+        [CUDA_13.libcuda(), CUDA_13.libcupti(), CUDA_13.libnvml()].map(|path| folder_of(&path));
+    let (scratch, program) = (
+        Scratch::new().with(("LD_LIBRARY_PATH", doubles.join(":"))),
+        example("throttling", &[&CUDA_13.libcuda()]),
+    );
+    let finding = assert_found_and_repaired(&scratch, "throttling", |form| {
+        drop(scratch.trace(&[&program, form]).ok())
+    });
     assert_eq!(finding.text("agent"), "Agent 1");
 }
 
 #[test]
 fn straggler_among_real_mpi_ranks() {
     let scratch = Scratch::new();
-    scratch.run(&["mpicc", "-O1", &source("examples/findings/straggler.c"), "-o", "straggler", "-lOpenCL"]).ok();
-    let run = |form: &str| drop(scratch.shell(&format!("{MPIRUN} -n 2 \"$RUN\" ./straggler $1"), &[form]).ok());
+    scratch
+        .run(&[
+            "mpicc",
+            "-O1",
+            &source("examples/findings/straggler.c"),
+            "-o",
+            "straggler",
+            "-lOpenCL",
+        ])
+        .ok();
+    let run = |form: &str| {
+        drop(scratch.shell(&format!("{MPIRUN} -n 2 \"$RUN\" ./straggler $1"), &[form]).ok())
+    };
     assert_eq!(assert_found_and_repaired(&scratch, "straggler", run).text("rank"), "1");
 }
 
@@ -121,11 +154,21 @@ fn a_healthy_program_gets_no_alarm() {
 #[test]
 fn device_time_adds_up_and_idle_time_has_its_cause() {
     let scratch = CUDA_13.scratch();
-    record(&scratch, "out.bin", "gemm 100000 2 ncclDevKernel_AllReduce 30000 1 sleep 300000 0 gemm 100000 1");
+    record(
+        &scratch,
+        "out.bin",
+        "gemm 100000 2 ncclDevKernel_AllReduce 30000 1 sleep 300000 0 gemm 100000 1",
+    );
     let device = scratch.table("device_stats").rows.remove(0);
-    assert_eq!([device.int("compute_ns"), device.int("communication_ns"), device.int("copy_ns")], [30_000_000, 3_000_000, 0]);
+    assert_eq!(
+        [device.int("compute_ns"), device.int("communication_ns"), device.int("copy_ns")],
+        [30_000_000, 3_000_000, 0]
+    );
     let idle = ["idle_host_ns", "idle_queued_ns", "idle_other_ns"].map(|cause| device.int(cause));
-    assert_eq!(device.int("busy_ns") + idle.iter().sum::<i64>(), device.int("end_ns") - device.int("start_ns"));
+    assert_eq!(
+        device.int("busy_ns") + idle.iter().sum::<i64>(),
+        device.int("end_ns") - device.int("start_ns")
+    );
     assert!(idle[0] > 100 * (idle[1] + idle[2]), "{idle:?}");
 }
 
@@ -134,11 +177,20 @@ fn time_that_was_left_out_or_not_recorded_is_not_called_idle() {
     let scratch = CUDA_13.scratch();
     record(&scratch, "out.bin", &["wanted 50000 1 other 100000 1"; 10].join(" "));
     let device = scratch.selected("device_stats", &["--kernel", "wanted"]).rows.remove(0);
-    assert_eq!([device.int("busy_ns"), device.int("idle_host_ns"), device.int("idle_other_ns")], [50_000_000, 0, 0]);
+    assert_eq!(
+        [device.int("busy_ns"), device.int("idle_host_ns"), device.int("idle_other_ns")],
+        [50_000_000, 0, 0]
+    );
 
     let scratch = Scratch::new();
-    scratch.trace(&["--capture", "marker:^step (2|9)$", &example("outlier_ranges", &["-lOpenCL"])]).ok();
+    scratch
+        .trace(&["--capture", "marker:^step (2|9)$", &example("outlier_ranges", &["-lOpenCL"])])
+        .ok();
     let device = scratch.table("device_stats").rows.remove(0);
     // Step 7 alone sleeps for this long.
-    assert!(device.int("kernels") == 6 && device.int("end_ns") - device.int("start_ns") - device.int("idle_host_ns") > 400_000_000);
+    assert!(
+        device.int("kernels") == 6
+            && device.int("end_ns") - device.int("start_ns") - device.int("idle_host_ns")
+                > 400_000_000
+    );
 }

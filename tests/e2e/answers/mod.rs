@@ -14,7 +14,9 @@ fn script() -> String {
 }
 
 fn record(scratch: &Scratch, trace: &str, steps: &str) {
-    scratch.trace(&[&["-o", trace, &script()], &steps.split(' ').collect::<Vec<_>>()[..]].concat()).ok();
+    scratch
+        .trace(&[&["-o", trace, &script()], &steps.split(' ').collect::<Vec<_>>()[..]].concat())
+        .ok();
 }
 
 /// The Python that has DuckDB and Dask.
@@ -28,6 +30,8 @@ const MPIRUN: &str = "mpirun --allow-run-as-root --oversubscribe --bind-to none"
 impl Scratch {
     /// The analyzer's words may hold patterns of the shell.
     fn ask(&self, words: &str, query: &str) -> Table {
-        Table::parse(&self.shell(&format!("\"$ANALYZE\" {words} --sql \"$1\""), &[query]).ok().stdout)
+        Table::parse(
+            &self.shell(&format!("\"$ANALYZE\" {words} --sql \"$1\""), &[query]).ok().stdout,
+        )
     }
 }

@@ -6,23 +6,32 @@ use super::*;
 
 fn browse(scratch: &Scratch) -> Value {
     let mut command = scratch.command(&["node", &source("tests/programs/browse.js"), "out.html"]);
-    let seen: Value = serde_json::from_str(&finish(command.env("NODE_PATH", tools().join("browser/node_modules"))).ok().stdout).unwrap();
+    let seen: Value = serde_json::from_str(
+        &finish(command.env("NODE_PATH", tools().join("browser/node_modules"))).ok().stdout,
+    )
+    .unwrap();
     assert_eq!((&seen["errors"], &seen["requests"]), (&json!([]), &json!([])));
     seen
 }
 
 #[test]
 fn the_page_works_offline_sorts_zooms_and_keeps_names_as_text() {
-    let doubles = [CUDA_13.libcuda(), CUDA_13.libcupti(), CUDA_13.libnvml()].map(|path| folder_of(&path));
+    let doubles =
+        [CUDA_13.libcuda(), CUDA_13.libcupti(), CUDA_13.libnvml()].map(|path| folder_of(&path));
     let scratch = Scratch::new().with(("LD_LIBRARY_PATH", doubles.join(":")));
     let markup = "</script><img src=x onerror=alert(1)><!--";
     let program = "\"$0\" gemm 100000 30 \"$1\" 10 50 sleep 900000 0 gemm 100000 1 && \"$2\"";
-    scratch.trace(&["sh", "-c", program, &script(), markup, &CUDA_13.program("cuda_work", &[])]).ok();
+    scratch
+        .trace(&["sh", "-c", program, &script(), markup, &CUDA_13.program("cuda_work", &[])])
+        .ok();
     scratch.analyze(&["--html"]).ok();
     let seen = browse(&scratch);
     assert_eq!(seen["findings"], json!(scratch.table("findings").project("rule")));
     assert_mentions(&seen["findings"].to_string(), &["host_work"]);
-    assert_mentions(&seen["charts"].to_string(), &["busy", "operations", "allocated memory", "gpu.power_w"]);
+    assert_mentions(
+        &seen["charts"].to_string(),
+        &["busy", "operations", "allocated memory", "gpu.power_w"],
+    );
     assert_eq!((&seen["first_kernel"], &seen["most_called"]), (&json!("gemm"), &json!(markup)));
     assert_eq!(seen["histograms"], scratch.table("kernel_stats").rows.len());
     assert!(seen["painted"].as_f64().unwrap() > 0.05, "{seen}");
