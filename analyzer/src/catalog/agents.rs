@@ -1,9 +1,10 @@
-//! Numbers each machine's processors: the host, then each physical device once.
+//! Numbers and labels each machine's processors.
 
 use clap::ValueEnum;
-use gpuprof_format::catalog::{Device, DeviceKind, Entry};
-use itertools::Itertools;
+use gpuprof_format::catalog::{Device, DeviceKind, Entry, Processor};
 use rustc_hash::FxHashMap;
+
+use super::inventory::{Inventory, Member};
 
 /// How agents are labelled, with the meanings that rocprofv3 gives these words.
 #[derive(Clone, Copy, Default, ValueEnum)]
@@ -21,8 +22,12 @@ pub struct Agent {
     pub label: String,
     /// The index of its machine.
     pub host: u32,
-    /// What the first process to use it said of it.
+    /// What a runtime said of it, or else the kernel driver.
     pub device: Device,
+    /// What the kernel driver said of it, where that lists it.
+    pub processor: Option<Processor>,
+    /// Whether a runtime showed it to a traced process.
+    pub is_visible: bool,
     pub absolute_index: u32,
     pub relative_index: u32,
     pub type_relative_index: u32,
@@ -64,26 +69,12 @@ impl Agents {
     }
 
     fn add_machine(&mut self, host: u32, entries: &[&Entry], index: AgentIndex) {
-        let itself = Device {
-            id: 0,
-            identity: String::new(),
-            kind: DeviceKind::Cpu,
-            name: "host".into(),
-            vendor: String::new(),
-            bus: None,
-            node: None,
-            memory_bytes: None,
-        };
-        let devices = entries.iter().filter_map(|entry| {
-            if let Entry::Device(device) = entry { Some(device) } else { None }
-        });
-        let ordered = devices
-            .unique_by(|device| &device.identity)
-            .sorted_by_key(|device| (device.kind, device.node, &device.bus, &device.identity));
+        let Inventory { members, node_count } = Inventory::of(entries);
         self.hosts.push(self.list.len() as u32);
-        let mut counts = FxHashMap::default();
-        for (device, relative_index) in [&itself].into_iter().chain(ordered).zip(0..) {
-            let absolute_index = device.node.unwrap_or(relative_index);
+        let (mut counts, mut unlisted) = (FxHashMap::default(), node_count..);
+        for (member, relative_index) in members.into_iter().zip(0..) {
+            let Member { device, processor, identities } = member;
+            let absolute_index = device.node.or_else(|| unlisted.next()).unwrap_or(u32::MAX);
             let type_relative_index =
                 *counts.entry(device.kind).and_modify(|count| *count += 1).or_insert(0);
             let label = match index {
@@ -93,14 +84,15 @@ impl Agents {
                     format!("{} {type_relative_index}", kind_name(device.kind))
                 }
             };
-            for identity in device.bus.iter().chain([&device.identity]) {
+            for identity in identities.iter().chain(&device.bus).chain([&device.identity]) {
                 self.by_identity.entry((host, identity.clone())).or_insert(self.list.len() as u32);
             }
-            let device = device.clone();
             self.list.push(Agent {
                 label,
                 host,
+                is_visible: !identities.is_empty(),
                 device,
+                processor,
                 absolute_index,
                 relative_index,
                 type_relative_index,

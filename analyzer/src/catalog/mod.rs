@@ -3,6 +3,7 @@
 pub mod agents;
 mod functions;
 mod ids;
+mod inventory;
 
 use std::path::PathBuf;
 use std::sync::Arc;
