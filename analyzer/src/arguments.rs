@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::error::ErrorKind;
-use clap::{CommandFactory, Parser};
+use clap::{CommandFactory, Parser, ValueEnum};
 use gpuprof_format::settings::parse_occurrences;
 use jiff::{Timestamp, civil};
 use regex::Regex;
@@ -19,12 +19,16 @@ use crate::report::kernels::GroupBy;
 #[command(name = "gpuprof-analyze", version)]
 pub struct Arguments {
     /// The trace, or one for each rank of a job
-    #[arg(value_name = "TRACE", required_unless_present = "diff")]
+    #[arg(value_name = "TRACE", required_unless_present_any = ["diff", "import_counters"])]
     pub traces: Vec<PathBuf>,
 
     /// Merge all the traces given, even those of an earlier job
     #[arg(long)]
     pub mix_jobs: bool,
+
+    /// Join rocprofv3's counter_collection.csv of the same program onto the kernels; one for each pass and process
+    #[arg(long, value_name = "FILE", num_args = 1..)]
+    pub import_counters: Vec<PathBuf>,
 
     /// Write each table to PREFIX_TABLE.csv
     #[arg(long, help_heading = "Output")]
@@ -61,7 +65,7 @@ pub struct Arguments {
     /// Add to a Parquet data set partitioned by host and rank. Under mpirun or srun, the tasks share the work
     #[arg(long, value_name = "DIR", help_heading = "Output", conflicts_with_all = [
         "csv", "json", "parquet", "sqlite", "html", "perfetto", "chrome", "sql", "snapshot", "diff", "output_directory",
-        "output_file", "kernel", "from", "to", "last", "marker", "rank",
+        "output_file", "kernel", "from", "to", "last", "marker", "rank", "import_counters",
     ])]
     pub dataset: Option<PathBuf>,
 
@@ -76,6 +80,10 @@ pub struct Arguments {
     /// The start of each file's name [default: the trace's name without its extension]
     #[arg(short = 'o', long, value_name = "PREFIX", help_heading = "Output")]
     pub output_file: Option<PathBuf>,
+
+    /// Whose file names, columns and layout --csv and --json write
+    #[arg(long, value_enum, default_value_t, ignore_case = true, help_heading = "Output")]
+    pub schema: Schema,
 
     /// How devices are numbered
     #[arg(
@@ -137,17 +145,35 @@ pub struct Arguments {
     pub occurrence: Option<RangeInclusive<usize>>,
 }
 
+#[derive(Clone, Copy, Default, PartialEq, Eq, ValueEnum)]
+pub enum Schema {
+    /// Our tables
+    #[default]
+    Gpuprof,
+    /// The files of AMD's profiler, for the scripts that read them
+    Rocprofv3,
+}
+
 impl Arguments {
     pub fn read() -> Self {
         let mut arguments = Self::parse();
-        // In `--diff old.bin new.bin` the option takes both.
-        match (&arguments.traces[..], &arguments.diff[..]) {
-            ([], [_, _]) => arguments.traces.extend(arguments.diff.pop()),
-            ([], _) => {
-                let message = "give the traces before the baseline: gpuprof-analyze TRACE... --diff BASELINE...";
-                Self::command().error(ErrorKind::MissingRequiredArgument, message).exit()
-            }
+        let lacking = |message: &str| -> ! {
+            Self::command().error(ErrorKind::MissingRequiredArgument, message).exit()
+        };
+        // In `--diff old.bin new.bin` the option takes both, and so does `--import-counters`.
+        match (&arguments.traces[..], &arguments.diff[..], &arguments.import_counters[..]) {
+            ([], [_, _], _) => arguments.traces.extend(arguments.diff.pop()),
+            ([], [], [_, _]) => arguments.traces.extend(arguments.import_counters.pop()),
+            ([], [], _) => lacking(
+                "give the traces before the counters: gpuprof-analyze TRACE... --import-counters FILE...",
+            ),
+            ([], ..) => lacking(
+                "give the traces before the baseline: gpuprof-analyze TRACE... --diff BASELINE...",
+            ),
             _ => {}
+        }
+        if arguments.schema == Schema::Rocprofv3 && !arguments.csv && !arguments.json {
+            lacking("--schema rocprofv3 is for --csv and --json; add one of them");
         }
         arguments
     }

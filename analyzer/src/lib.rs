@@ -19,6 +19,7 @@ mod memory;
 mod parallel;
 mod progress;
 mod report;
+mod rocprofv3;
 mod rows;
 mod selection;
 mod spool;
@@ -93,7 +94,8 @@ fn run(arguments: &Arguments) -> Result<ExitCode> {
     let baseline = (!arguments.diff.is_empty())
         .then(|| baseline(arguments).context("in the baseline"))
         .transpose()?;
-    let timeline = load::timeline(job, arguments.agent_index)?;
+    let mut timeline = load::timeline(job, arguments.agent_index)?;
+    let imports = rocprofv3::import::counters(arguments, &mut timeline)?;
     let selection = Selection::new(arguments, &timeline)?;
     let analysis = Analysis::new(&selection, &arguments.group_by, baseline);
     let written = outputs.write(&analysis)?;
@@ -106,6 +108,7 @@ fn run(arguments: &Arguments) -> Result<ExitCode> {
     printed.or_else(|error| if is_closed_pipe(&error) { Ok(()) } else { Err(error) })?;
     let failure = arguments.fail_above.zip(arguments.fail_above.and_then(|_| Diff::new(&analysis)));
     timeline.finish()?;
+    imports.iter().for_each(say);
     if !prints_text {
         timeline.warnings().iter().for_each(say);
         analysis
@@ -114,7 +117,8 @@ fn run(arguments: &Arguments) -> Result<ExitCode> {
             .flat_map(|baseline| &baseline.warnings)
             .for_each(|warning| say(format_args!("Baseline: {warning}")));
     }
-    written.iter().for_each(|path| say(format_args!("wrote {}", path.display())));
+    written.notices.iter().for_each(say);
+    written.paths.iter().for_each(|path| say(format_args!("wrote {}", path.display())));
     let Some((limit, diff)) = failure else { return Ok(ExitCode::SUCCESS) };
     ensure!(
         diff.total.before.total > 0 && diff.total.after.total > 0,

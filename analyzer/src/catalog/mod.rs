@@ -30,6 +30,8 @@ pub struct Catalog {
     pub series: Vec<Series>,
     /// Demangled, and each once. The first stands for names that are missing.
     pub kernel_names: Interner<Arc<str>>,
+    /// By index of name: how its runtime spelled it, if that was mangled.
+    pub mangled_names: FxHashMap<u32, String>,
     /// Their `name` is an index into `kernel_names`.
     pub kernel_codes: Interner<KernelCode>,
     pub functions: Functions,
@@ -65,6 +67,8 @@ pub struct Process {
     pub ending: Option<Ending>,
     /// Whether it went on as another program.
     pub replaced: bool,
+    /// When it began to record.
+    pub start: i64,
     /// The last time at which it is known to have existed.
     pub last_seen: i64,
 }
@@ -101,6 +105,7 @@ impl Catalog {
             agents: Agents::new(&machines, index),
             series: Vec::new(),
             kernel_names: Interner::default(),
+            mangled_names: FxHashMap::default(),
             kernel_codes: Interner::default(),
             functions: Functions::new(),
             graphs: Vec::new(),
@@ -109,12 +114,12 @@ impl Catalog {
         let readable = demangle::all(job.inputs.iter().flat_map(names).map(|(_, text)| text));
         let ids = job.inputs.iter().zip(job.offsets()).map(|(input, offset)| {
             let names = names(input).map(|(id, text)| {
-                (
-                    id,
-                    catalog
-                        .kernel_names
-                        .intern_ref(readable.get(text).map_or(text, String::as_str)),
-                )
+                let demangled = readable.get(text).map(String::as_str);
+                let index = catalog.kernel_names.intern_ref(demangled.unwrap_or(text));
+                if demangled.is_some() {
+                    catalog.mangled_names.entry(index).or_insert_with(|| text.into());
+                }
+                (id, index)
             });
             let names = names.collect();
             catalog.add_trace(input, hosts.intern(&*input.run.host), offset, names)
@@ -228,6 +233,7 @@ impl Catalog {
             alive,
             ending: None,
             replaced: false,
+            start: ids.time(stored.at),
             last_seen: ids.time(stored.at),
             stored: stored.clone(),
         });

@@ -20,9 +20,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow, ensure};
 use gpuprof_format::read::Reader;
 
-use crate::arguments::Arguments;
+use crate::arguments::{Arguments, Schema};
 use crate::report::Analysis;
-use crate::tables;
+use crate::{rocprofv3, tables};
 
 pub type Output = BufWriter<File>;
 
@@ -38,7 +38,14 @@ pub struct Outputs<'a> {
 pub struct Files<'a> {
     outputs: &'a Outputs<'a>,
     analysis: &'a Analysis<'a>,
-    written: Vec<PathBuf>,
+    pub written: Written,
+}
+
+#[derive(Default)]
+pub struct Written {
+    pub paths: Vec<PathBuf>,
+    /// What the user should know about them.
+    pub notices: Vec<String>,
 }
 
 impl<'a> Outputs<'a> {
@@ -73,14 +80,17 @@ impl<'a> Outputs<'a> {
         path.into()
     }
 
-    /// Returns the paths written.
-    pub fn write(&self, analysis: &Analysis) -> Result<Vec<PathBuf>> {
+    pub fn write(&self, analysis: &Analysis) -> Result<Written> {
         let (wanted, timeline, selection) = (self.arguments, analysis.timeline, analysis.selection);
-        let mut files = Files { outputs: self, analysis, written: Vec::new() };
+        let mut files = Files { outputs: self, analysis, written: Written::default() };
         let cost_of_all = || tables::LOCAL_TABLES.iter().map(|table| (table.cost)(analysis)).sum();
+        let is_ours = wanted.schema == Schema::Gpuprof;
+        if !is_ours {
+            rocprofv3::schema::write(selection, wanted, &mut files)?;
+        }
         for table in tables::all(analysis) {
             let emit = |sink: tables::batch::Sink| (table.emit)(analysis, sink);
-            if wanted.csv {
+            if wanted.csv && is_ours {
                 files.write(&format!("_{}.csv", table.name), (table.cost)(analysis), |output| {
                     lines::write(&csv::SYNTAX, timeline, output, emit)
                 })?;
@@ -93,7 +103,7 @@ impl<'a> Outputs<'a> {
                 )?;
             }
         }
-        if wanted.json {
+        if wanted.json && is_ours {
             files.write(".json", cost_of_all(), |output| json::write(analysis, output))?;
         }
         if wanted.sqlite {
@@ -121,6 +131,10 @@ impl<'a> Outputs<'a> {
 }
 
 impl Files<'_> {
+    pub fn path(&self, suffix: &str) -> PathBuf {
+        self.outputs.path(suffix)
+    }
+
     /// `cost` is how many spooled rows it reads. It leaves no half-written file behind.
     pub fn write(
         &mut self,
@@ -133,15 +147,18 @@ impl Files<'_> {
         let identity = |path: &PathBuf| {
             fs::metadata(path).ok().map(|metadata| (metadata.dev(), metadata.ino()))
         };
-        ensure!(
-            identity(&path).is_none_or(|ours| arguments
-                .traces
-                .iter()
-                .chain(&arguments.diff)
-                .all(|trace| identity(trace) != Some(ours))),
-            "{} is the trace itself; choose another name with -o",
-            path.display()
-        );
+        for (inputs, what) in [
+            (&arguments.traces, "the trace itself"),
+            (&arguments.diff, "the trace itself"),
+            (&arguments.import_counters, "the file that the counters come from"),
+        ] {
+            ensure!(
+                identity(&path)
+                    .is_none_or(|ours| inputs.iter().all(|input| identity(input) != Some(ours))),
+                "{} is {what}; choose another name with -o",
+                path.display()
+            );
+        }
         timeline.progress().stage(format!("writing {}", suffix.trim_start_matches('_')), cost);
         let unwritable = || format!("cannot write {}", path.display());
         let mut output =
@@ -149,7 +166,7 @@ impl Files<'_> {
         let result = write(&mut output)
             .and_then(|()| Ok(output.flush().and_then(|()| timeline.scratch.check())?));
         result.inspect_err(|_| drop(fs::remove_file(&path))).with_context(unwritable)?;
-        self.written.push(path);
+        self.written.paths.push(path);
         Ok(())
     }
 }

@@ -1,0 +1,117 @@
+//! `--import-counters`: exact counts from a run of the same program under rocprofv3.
+
+mod columns;
+mod file;
+mod join;
+mod names;
+mod numbers;
+mod outcome;
+mod pairing;
+
+use std::sync::Mutex;
+
+use anyhow::{Context, Result, ensure};
+use gpuprof_format::catalog::{Counter, CounterKind};
+use itertools::Itertools;
+
+use crate::arguments::Arguments;
+use crate::catalog::{Owner, Series};
+use crate::parallel::{Turn, lock};
+use crate::report::Analysis;
+use crate::selection::Selection;
+use crate::spool::Spool;
+use crate::tables::LOCAL_TABLES;
+use crate::tables::batch::{Batch, Sink};
+use crate::text::units::counted;
+use crate::timeline::{Samples, Timeline};
+use file::Collection;
+use names::Names;
+
+/// Adds the files' counters to the timeline, and what did not match to its notices. Returns
+/// what it did, in words.
+pub fn counters(arguments: &Arguments, timeline: &mut Timeline) -> Result<Vec<String>> {
+    if arguments.import_counters.is_empty() {
+        return Ok(Vec::new());
+    }
+    let mut collection = Collection::default();
+    for path in &arguments.import_counters {
+        collection
+            .read(path, &timeline.scratch)
+            .with_context(|| format!("cannot import {}", path.display()))?;
+    }
+    let selection = Selection::new(arguments, timeline)?;
+    ensure_names_are_free(&selection, collection.counters.values())?;
+    let names = Names::new(&timeline.catalog, collection.kernels.values());
+    let processes = pairing::processes(&selection);
+    let (mut imported, mut notices, mut reports) = (Vec::new(), Vec::new(), Vec::new());
+    for (run, process) in pairing::pairs(&collection.runs, &processes, &names)? {
+        let outcome = join::join(timeline, run, process, &names, &mut imported);
+        timeline.scratch.check()?;
+        let outcome = outcome.and_then(|outcome| outcome.ensure_same_program().map(|()| outcome));
+        let outcome = outcome.with_context(|| format!("cannot import {run}"))?;
+        let whose = if processes.len() > 1 { format!(" of {process}") } else { String::new() };
+        reports.push(format!(
+            "joined {} from {run} onto {}{whose}",
+            counted(run.counters.len() as u64, "counter"),
+            counted(outcome.joined, "kernel")
+        ));
+        notices.extend(outcome.notices().map(|notice| format!("Importing {run}: {notice}")));
+    }
+    timeline.progress().stage("sorting counters", 0);
+    // Being stable, the sort lets the first of two passes that have a counter give its value.
+    imported.sort_by_key(|count| (count.operation, count.series));
+    imported.dedup_by_key(|count| (count.operation, count.series));
+    timeline.imported = imported;
+    timeline.notices.extend(notices);
+    for name in collection.counters.values() {
+        // No kernel has this owner, so only the imported values reach its column.
+        let (counter, owner) = (counter(name), Owner::Agent(None));
+        timeline.catalog.series.push(Series { counter, owner, trace: 0, rank: None });
+        let rows = Spool::new(&timeline.scratch).finish();
+        timeline.samples.push(Samples { rows, repeats_until: i64::MIN });
+    }
+    Ok(reports)
+}
+
+/// Each counter becomes a column, and SQL tells no two apart by the case of their letters.
+fn ensure_names_are_free(selection: &Selection, counters: &[String]) -> Result<()> {
+    let (analysis, taken) = (Analysis::new(selection, &[], None), Mutex::new(Vec::new()));
+    let take = |batch: Batch, _: &Turn| {
+        lock(&taken).extend(batch.columns.into_iter().map(|column| column.name));
+        Ok(())
+    };
+    for table in LOCAL_TABLES.iter().filter(|table| table.name.starts_with("kernel")) {
+        (table.emit)(&analysis, Sink { limit: 0, ..Sink::new(1, &take) })?;
+    }
+    let (taken, series) = (lock(&taken), &selection.timeline.catalog.series);
+    for name in counters {
+        let is_counter = series.iter().map(|series| &series.counter.name).contains(name);
+        ensure!(
+            is_counter || !taken.iter().any(|column| column.eq_ignore_ascii_case(name)),
+            "cannot import the counter {name}, since kernels have a column of that name; rename it in the file"
+        );
+    }
+    Ok(())
+}
+
+/// The file does not say whether a counter adds up over launches, so its name has to.
+fn counter(name: &str) -> Counter {
+    const DERIVED_TOTALS: [&str; 6] =
+        ["FetchSize", "WriteSize", "MemWrites", "MfmaFlops", "ValuIops", "Wavefronts"];
+    const RATIO_WORDS: [&str; 6] = ["avr", "min", "max", "UTIL", "UTILIZATION", "PER"];
+    if name.contains("__") {
+        return Counter { scale: 1.0, ..Counter::nvidia(name, String::new()) };
+    }
+    // The hardware's own counters begin with their block, in capitals.
+    let first_word = name.split('_').next().unwrap_or(name);
+    let is_ratio = if first_word.contains(char::is_lowercase) && name.contains(char::is_uppercase) {
+        !DERIVED_TOTALS.iter().any(|total| name.starts_with(total))
+    } else {
+        name.split('_').any(|word| RATIO_WORDS.contains(&word))
+            || ["WAVE", "BANDWIDTH"].contains(&first_word)
+            || name.ends_with("_NUM")
+    };
+    let kind =
+        if is_ratio { CounterKind::Gauge } else { CounterKind::Cumulative { wrap_bits: 64 } };
+    Counter { name: name.into(), unit: String::new(), scale: 1.0, kind, period_ns: 0 }
+}
