@@ -14,6 +14,7 @@ mod hsa;
 mod markers;
 mod opencl;
 mod outputs;
+mod packaging;
 mod rocprofv3;
 mod support;
 mod workloads;
