@@ -1,4 +1,4 @@
-// cuda_shapes LAUNCHES names|long-names|threads|markers: a trace of an awkward shape, made on the
+// cuda_shapes LAUNCHES plain|names|long-names|threads|markers: a trace of an awkward shape, made on the
 // doubles of libcuda and libcupti.
 #include "../tests/programs/cuda_driver.h"
 #include <nvtx3/nvToolsExt.h>

@@ -38,6 +38,7 @@ static void floor_batch(cl_command_queue queue, cl_kernel kernel) {
 
 int main(int count, char **arguments) {
   long launches = atol(arguments[1]);
+  long warm_up = getenv("STORM_WARM_UP") ? atol(getenv("STORM_WARM_UP")) : WARM_UP;
   int is_floor = count > 2;
   if (is_floor && strcmp(arguments[2], "two-times") == 0) first_time = CL_PROFILING_COMMAND_START;
   struct session cl = open_first_device();
@@ -45,8 +46,8 @@ int main(int count, char **arguments) {
   cl_kernel kernel = new_trivial_kernel(cl, "empty");
   void (*batch)(cl_command_queue, cl_kernel) = is_floor ? floor_batch : plain_batch;
 
-  for (long done = 0; done < WARM_UP; done += FINISH_EVERY) batch(queue, kernel);
+  for (long done = 0; done < warm_up; done += FINISH_EVERY) batch(queue, kernel);
   double start = now_ns();
   for (long done = 0; done < launches; done += FINISH_EVERY) batch(queue, kernel);
-  report(start, launches, WARM_UP);
+  report(start, launches, warm_up);
 }
