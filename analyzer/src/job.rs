@@ -19,6 +19,11 @@ const MAX_PAUSE_NS: i128 = 60_000_000_000;
 /// A host's two clocks differ by more than this only after a reboot, or a step of the wall clock.
 const SAME_BOOT_NS: i128 = 1_000_000_000;
 
+/// One job may run as several of Slurm's steps side by side.
+const STEP_VARIABLE: &str = "SLURM_STEP_ID";
+/// Only this one is new with each launch. The others last for a whole allocation or script.
+const LAUNCH_VARIABLE: &str = "PMIX_NAMESPACE";
+
 pub struct Input {
     pub path: PathBuf,
     pub reader: Reader,
@@ -46,16 +51,22 @@ pub struct Identity {
 
 impl Identity {
     pub fn is_same_job(&self, other: &Self) -> bool {
-        differing_name(&self.variables, &other.variables).is_none()
-            && (self.start - other.end).max(other.start - self.end) <= MAX_PAUSE_NS
+        let pause = (self.start - other.end).max(other.start - self.end);
+        sign_of_another_job(&self.variables, &other.variables, pause).is_none()
     }
 }
 
-fn differing_name<'a>(
-    ours: &'a BTreeMap<String, String>,
+/// `pause` is the time from the end of one to the start of the other.
+fn sign_of_another_job(
+    ours: &BTreeMap<String, String>,
     theirs: &BTreeMap<String, String>,
-) -> Option<&'a String> {
-    ours.keys().find(|&name| theirs.get(name).is_some_and(|value| *value != ours[name]))
+    pause: i128,
+) -> Option<String> {
+    let differs = |name: &&String| theirs.get(*name).is_some_and(|value| *value != ours[*name]);
+    match ours.keys().filter(differs).find(|&name| name != STEP_VARIABLE || pause > 0) {
+        Some(name) => Some(format!("another {name}")),
+        None => (pause > MAX_PAUSE_NS).then(|| "over a minute before the rest".into()),
+    }
 }
 
 impl Input {
@@ -200,10 +211,6 @@ impl Members {
         self.inputs.last().map_or(0, |earliest| earliest.start - input.end)
     }
 
-    fn shares_job_name(&self, input: &Input) -> bool {
-        input.variables.keys().any(|name| self.variables.contains_key(name))
-    }
-
     fn objection(&self, input: &Input, mix_jobs: bool) -> Option<String> {
         let run = |input: &Input| (input.start, input.reader.header().run_id);
         if let Some(twin) = self.inputs.last().filter(|twin| run(twin) == run(input)) {
@@ -211,23 +218,21 @@ impl Members {
         }
         let was_repeated =
             |rank| self.rank_starts.get(rank).is_some_and(|&start| input.end < start);
-        let cause = match differing_name(&self.variables, &input.variables) {
-            _ if mix_jobs => return None,
-            Some(name) => format!("another {name}"),
-            None if input.ranks.iter().any(was_repeated) => {
-                "a later trace has the same rank".into()
-            }
-            None if self.pause_after(input) > MAX_PAUSE_NS => {
-                "over a minute before the rest".into()
-            }
-            None => return None,
-        };
+        let repeated =
+            input.ranks.iter().any(was_repeated).then(|| "a later trace has the same rank".into());
+        let cause = sign_of_another_job(&self.variables, &input.variables, self.pause_after(input))
+            .or(repeated)
+            .filter(|_| !mix_jobs)?;
         Some(format!("of an earlier job ({cause}); --mix-jobs takes it all the same"))
     }
 
     fn add(&mut self, input: Input) {
         let pause = self.pause_after(&input);
-        if pause > 0 && !self.shares_job_name(&input) {
+        if pause > 0
+            && ![&self.variables, &input.variables]
+                .iter()
+                .all(|variables| variables.contains_key(LAUNCH_VARIABLE))
+        {
             self.apart.push((input.path.clone(), pause));
         }
         self.variables.extend(input.variables.clone());

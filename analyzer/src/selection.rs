@@ -135,8 +135,7 @@ impl<'a> Selection<'a> {
 
     /// The same, kernels with their counters. Those that are left out still take their share.
     pub fn measured_operations(&self) -> impl Iterator<Item = Measured> {
-        Join::new(self.timeline, self.timeline.operations())
-            .filter(|measured| self.includes_operation(&measured.operation))
+        Join::new(self.timeline).filter(|measured| self.includes_operation(&measured.operation))
     }
 
     pub fn calls(&self) -> impl Iterator<Item = Call> {

@@ -2,20 +2,23 @@
 
 use std::borrow::Cow;
 use std::cmp::Reverse;
-use std::collections::BinaryHeap;
+use std::collections::{BinaryHeap, VecDeque};
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU64, AtomicUsize};
-use std::sync::{Arc, OnceLock};
+use std::sync::mpsc::{self, Receiver};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
+use crate::parallel::lock;
 use crate::progress::Progress;
 
 const MEMORY_BUDGET_BYTES: usize = 256 << 20;
 const BLOCK_ROWS: usize = 4096;
+const BLOCKS_UNDER_WAY: usize = 3;
 /// A merge holds this many rows of each block in the file that overlaps the present row.
 const READ_ROWS: usize = 1024;
 
@@ -66,7 +69,12 @@ impl Scratch {
         result.map_err(|error| self.error.set(error)).ok()
     }
 
-    fn store<T: Row>(&self, rows: &[T]) -> Stored<T> {
+    fn store<T: Row>(&self, rows: &mut [T]) -> Block<T> {
+        rows.sort_by_key(T::key);
+        Block { first_key: rows[0].key(), rows: self.place(rows) }
+    }
+
+    fn place<T: Row>(&self, rows: &[T]) -> Stored<T> {
         let bytes = rows.as_bytes();
         if self.budget.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(bytes.len())).is_ok()
         {
@@ -84,8 +92,13 @@ pub struct Spool<T> {
     scratch: Arc<Scratch>,
     blocks: Vec<Block<T>>,
     filling: Vec<T>,
+
+    under_way: VecDeque<UnderWay<T>>,
     len: u64,
 }
+
+/// A block that another thread is storing, with its emptied buffer.
+type UnderWay<T> = Mutex<Receiver<(Block<T>, Vec<T>)>>;
 
 /// Sorted rows.
 struct Block<T> {
@@ -100,7 +113,13 @@ enum Stored<T> {
 
 impl<T: Row> Spool<T> {
     pub fn new(scratch: &Arc<Scratch>) -> Self {
-        Self { scratch: scratch.clone(), blocks: Vec::new(), filling: Vec::new(), len: 0 }
+        Self {
+            scratch: scratch.clone(),
+            blocks: Vec::new(),
+            filling: Vec::new(),
+            under_way: VecDeque::new(),
+            len: 0,
+        }
     }
 
     #[inline]
@@ -117,18 +136,36 @@ impl<T: Row> Spool<T> {
         self.filling.last_mut()
     }
 
+    /// Sorting, and above all touching new memory, take as long as making the rows.
     #[inline(never)]
     fn store_block(&mut self) {
-        self.filling.sort_by_key(T::key);
-        if let Some(first) = self.filling.first() {
-            self.blocks
-                .push(Block { first_key: first.key(), rows: self.scratch.store(&self.filling) });
-        }
-        self.filling.clear();
+        let spare =
+            if self.under_way.len() == BLOCKS_UNDER_WAY { self.await_block() } else { None };
+        let mut rows = std::mem::replace(
+            &mut self.filling,
+            spare.unwrap_or_else(|| Vec::with_capacity(BLOCK_ROWS)),
+        );
+        let (scratch, (sender, receiver)) = (self.scratch.clone(), mpsc::sync_channel(1));
+        self.under_way.push_back(receiver.into());
+        rayon_core::spawn(move || {
+            let block = scratch.store(&mut rows);
+            rows.clear();
+            let _ = sender.send((block, rows));
+        });
+    }
+
+    fn await_block(&mut self) -> Option<Vec<T>> {
+        let (block, spare) =
+            lock(&self.under_way.pop_front()?).recv().expect("a panic on that thread aborts");
+        self.blocks.push(block);
+        Some(spare)
     }
 
     pub fn finish(mut self) -> Self {
-        self.store_block();
+        while self.await_block().is_some() {}
+        if !self.filling.is_empty() {
+            self.blocks.push(self.scratch.store(&mut self.filling));
+        }
         self.blocks.sort_by_key(|block| block.first_key);
         Self { filling: Vec::new(), ..self }
     }
@@ -196,9 +233,37 @@ impl<T: Row> Cursor<'_, T> {
 }
 
 impl<T: Row> Rows<'_, T> {
+    /// The next row, unless its key is above `last`.
+    #[inline]
+    pub fn next_until(&mut self, last: i64) -> Option<&T> {
+        if self.current.rows.get(self.current.next).is_none_or(|row| row.key() > self.limit) {
+            self.switch()?;
+        }
+        let row = Some(&self.current.rows[self.current.next]).filter(|row| row.key() <= last)?;
+        self.current.next += 1;
+        Some(row)
+    }
+
+    /// The next rows that lie together, up to this many. It is empty only at the end.
+    pub fn next_run(&mut self, most: usize) -> &[T] {
+        if self.next_until(i64::MAX).is_none() {
+            return &[];
+        }
+        let rows = &self.current.rows[self.current.next - 1..];
+        let length = rows.iter().take(most).take_while(|row| row.key() <= self.limit).count();
+        self.current.next += length - 1;
+        &rows[..length]
+    }
+
     /// Makes the cursor with the earliest row the current one.
-    #[inline(never)]
+    #[inline]
     fn switch(&mut self) -> Option<()> {
+        let has_more =
+            !(self.current.rows.is_empty() && self.turns.is_empty() && self.waiting.is_empty());
+        if has_more { self.switch_among_many() } else { None }
+    }
+    #[inline(never)]
+    fn switch_among_many(&mut self) -> Option<()> {
         let mut cursor = std::mem::take(&mut self.current);
         if let Some(key) = cursor.next_key(self.scratch) {
             let place = self.vacant.pop().unwrap_or(self.parked.len());
@@ -236,11 +301,7 @@ impl<T: Row> Iterator for Rows<'_, T> {
 
     #[inline]
     fn next(&mut self) -> Option<T> {
-        if self.current.rows.get(self.current.next).is_none_or(|row| row.key() > self.limit) {
-            self.switch()?;
-        }
-        self.current.next += 1;
-        Some(self.current.rows[self.current.next - 1])
+        self.next_until(i64::MAX).copied()
     }
 }
 
@@ -265,7 +326,13 @@ mod tests {
                 .collect();
             rows.iter().for_each(|&row| spool.push(row));
             rows.sort();
-            assert_eq!(spool.finish().iter().collect::<Vec<_>>(), rows);
+            let spool = spool.finish();
+            assert_eq!(spool.iter().collect::<Vec<_>>(), rows);
+            let mut reading = spool.iter();
+            let runs = std::iter::from_fn(|| {
+                Some(reading.next_run(100).to_vec()).filter(|run| !run.is_empty())
+            });
+            assert_eq!(runs.flatten().collect::<Vec<_>>(), rows);
             assert_eq!(
                 scratch.file_bytes.load(Relaxed) as usize,
                 (3 * BLOCK_ROWS + 17) * size_of::<i64>()

@@ -5,13 +5,13 @@ use std::io;
 use std::sync::Arc;
 
 use gpuprof_format::read::Damage;
-use itertools::{Either, Itertools};
+
 use rustc_hash::FxHashMap;
 
 use crate::catalog::{Catalog, Trace};
 use crate::intern::Interner;
 use crate::job;
-use crate::load::{AlignedClock, Paths};
+use crate::load::{AlignedClock, Operations, Paths};
 use crate::progress::Progress;
 use crate::rows::{
     Activity, Allocation, Call, Marker, MarkerPath, Operation, Origin, Queue, Sample, Task, Thread,
@@ -81,16 +81,8 @@ pub struct Gaps {
 
 impl Timeline {
     /// All kernels and transfers, by start.
-    pub fn operations(&self) -> impl Iterator<Item = Operation> + Send {
-        match &self.clocks[..] {
-            [only] => Either::Left(only.place()),
-            clocks => {
-                let streams = clocks.iter().map(|clock| Box::new(clock.place()));
-                Either::Right(
-                    streams.kmerge_by(|left: &Operation, right: &Operation| left.time < right.time),
-                )
-            }
-        }
+    pub fn operations(&self) -> Operations<'_> {
+        Operations::new(self.clocks.iter().map(AlignedClock::stream).collect())
     }
 
     pub fn operation_count(&self) -> u64 {

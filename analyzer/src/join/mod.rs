@@ -8,14 +8,14 @@ mod curve;
 mod sweep;
 
 use std::collections::VecDeque;
-use std::iter::Peekable;
 
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 
 use crate::catalog::Owner;
-use crate::rows::Operation;
+use crate::load::Operations;
+use crate::rows::{Activity, Operation};
 use crate::timeline::{Imported, Timeline};
 pub use curve::{Curve, increase};
 use sweep::Sweep;
@@ -86,18 +86,25 @@ pub fn curves(timeline: &Timeline) -> impl Iterator<Item = (Owner, usize, Curve<
 }
 
 /// Operations in order of their start, with their counters.
-pub struct Join<'a, I: Iterator> {
-    timeline: &'a Timeline,
-    operations: Peekable<I>,
+pub struct Join<'a> {
+    operations: Operations<'a>,
     exhausted: bool,
+    meters: Meters<'a>,
+    /// The values of the operation that was lent last, or all of it if it had been held.
+    values: Vec<Option<Value>>,
+    released: Option<Measured>,
+}
+
+struct Meters<'a> {
+    timeline: &'a Timeline,
     /// How many operations have come, and the imported counts of those that have not.
     arrived: u64,
     imported: &'a [Imported],
     sweeps: Vec<Sweep<'a>>,
-    /// The sweep of each thread's process, and that of each agent.
-    by_thread: Vec<Option<usize>>,
-    by_agent: Vec<Option<usize>>,
-    columns: usize,
+    /// The sweep of each thread's process.
+    by_thread: Vec<Option<u32>>,
+    /// For each activity that is a kernel, the sweep of its agent.
+    by_activity: Vec<Option<Option<u32>>>,
     /// By series.
     column_of: Vec<usize>,
     held: Held,
@@ -143,22 +150,22 @@ impl Held {
     }
 }
 
-impl<'a, I: Iterator<Item = Operation>> Join<'a, I> {
-    pub fn new(timeline: &'a Timeline, operations: I) -> Self {
-        let columns = columns(timeline);
+impl<'a> Meters<'a> {
+    fn new(timeline: &'a Timeline) -> Self {
         let curves = curves(timeline).map(|(owner, column, curve)| (owner, (column, curve)));
         let (owners, sweeps): (Vec<_>, _) = curves
             .into_group_map()
             .into_iter()
             .map(|(owner, curves)| (owner, Sweep::new(curves)))
             .unzip();
-        let by_owner: FxHashMap<_, _> = owners.into_iter().zip(0..).collect();
+        let (columns, by_owner) =
+            (columns(timeline), owners.into_iter().zip(0..).collect::<FxHashMap<_, _>>());
         let sweep_of = |owner| by_owner.get(&owner).copied();
-        let agents = 0..timeline.catalog.agents.all().len() as u32;
+        let of_activity = |activity: &Activity| {
+            activity.task.kernel().map(|_| sweep_of(Owner::Agent(Some(activity.agent?))))
+        };
         Self {
             timeline,
-            operations: operations.peekable(),
-            exhausted: false,
             arrived: 0,
             imported: &timeline.imported,
             sweeps,
@@ -168,8 +175,7 @@ impl<'a, I: Iterator<Item = Operation>> Join<'a, I> {
                 .iter()
                 .map(|thread| sweep_of(Owner::Process(thread.origin.id())))
                 .collect(),
-            by_agent: agents.map(|agent| sweep_of(Owner::Agent(Some(agent)))).collect(),
-            columns: columns.len(),
+            by_activity: timeline.activities.values().iter().map(of_activity).collect(),
             column_of: timeline
                 .catalog
                 .series
@@ -180,106 +186,118 @@ impl<'a, I: Iterator<Item = Operation>> Join<'a, I> {
         }
     }
 
-    fn sweeps_of(&self, operation: &Operation) -> [Option<usize>; 2] {
-        let activity = self.timeline.activity(operation);
-        if activity.task.kernel().is_none() || operation.start().is_none() {
-            return [None; 2];
-        }
-        [
-            self.by_thread[operation.thread as usize],
-            activity.agent.and_then(|agent| self.by_agent[agent as usize]),
-        ]
+    #[inline]
+    fn sweeps_of(&self, operation: &Operation) -> impl Iterator<Item = usize> + Clone + use<> {
+        let of_agent =
+            self.by_activity[operation.activity as usize].filter(|_| operation.start().is_some());
+        let of_process = of_agent.and(self.by_thread[operation.thread as usize]);
+        of_process.into_iter().chain(of_agent.flatten()).map(|sweep| sweep as usize)
     }
 
-    /// With its exact counts only.
+    /// Leaves only its exact counts in `values`.
     #[inline]
-    fn unmeasured(&mut self, operation: Operation) -> Measured {
-        let mut values: SmallVec<_> = smallvec![None; self.columns];
+    fn arrive(&mut self, operation: &Operation, values: &mut [Option<Value>]) {
+        values.fill(None);
+        let mut count = |series: usize, amount| {
+            values[self.column_of[series]] = Some(Value { amount, quality: Quality::Exact })
+        };
         if !self.timeline.exact.is_empty() {
-            for &(series, amount) in
-                self.timeline.exact.get(&operation.correlation).into_iter().flatten()
-            {
-                values[self.column_of[series]] = Some(Value { amount, quality: Quality::Exact });
-            }
+            self.timeline
+                .exact
+                .get(&operation.correlation)
+                .into_iter()
+                .flatten()
+                .for_each(|&(series, amount)| count(series, amount));
         }
-        while let [count, later @ ..] = self.imported
-            && count.operation == self.arrived
+        while let [imported, later @ ..] = self.imported
+            && imported.operation == self.arrived
         {
-            values[self.column_of[count.series]] =
-                Some(Value { amount: count.amount, quality: Quality::Exact });
+            count(imported.series, imported.amount);
             self.imported = later;
         }
         self.arrived += 1;
-        Measured { operation, values, awaited: 0 }
     }
 
-    /// Moves the oldest kernel's sweeps on, since it may be the last of its owner.
-    fn settle_oldest(&mut self, now: i64) {
-        let oldest = self.held.in_turn.front().map(|measured| &measured.operation);
-        if let Some(oldest) = oldest.filter(|oldest| oldest.time + oldest.duration <= now) {
-            for sweep in self.sweeps_of(oldest).into_iter().flatten() {
-                self.sweeps[sweep]
-                    .advance(now, &mut |number, values| self.held.settle(number, values));
-            }
-        }
+    fn advance(&mut self, sweep: usize, time: i64) {
+        self.sweeps[sweep].advance(time, &mut |number, values| self.held.settle(number, values));
     }
 
-    fn admit(&mut self, operation: Operation) {
+    fn hold(&mut self, operation: &Operation, values: &[Option<Value>], next_start: i64) {
         let (number, sweeps) =
-            (self.held.first + self.held.in_turn.len() as u64, self.sweeps_of(&operation));
-        let awaited = sweeps.iter().flatten().count() as u8;
-        let measured = Measured { awaited, ..self.unmeasured(operation) };
-        self.held.in_turn.push_back(measured);
-        for sweep in sweeps.into_iter().flatten() {
-            self.sweeps[sweep]
-                .advance(operation.time, &mut |number, values| self.held.settle(number, values));
+            (self.held.first + self.held.in_turn.len() as u64, self.sweeps_of(operation));
+        let awaited = sweeps.clone().count() as u8;
+        self.held.in_turn.push_back(Measured {
+            operation: *operation,
+            values: SmallVec::from_slice(values),
+            awaited,
+        });
+        for sweep in sweeps {
+            self.advance(sweep, operation.time);
             self.sweeps[sweep].start(number, operation.duration);
         }
-        if let Some(next) = self.operations.peek().map(|next| next.time) {
-            self.settle_oldest(next);
+        // The oldest kernel may be the last of its owner, whose sweep nothing else would move on.
+        let oldest = &self.held.in_turn[0].operation;
+        if oldest.time + oldest.duration <= next_start {
+            self.sweeps_of(oldest).for_each(|sweep| self.advance(sweep, next_start));
         }
     }
 }
 
-impl<I: Iterator<Item = Operation>> Iterator for Join<'_, I> {
+impl<'a> Join<'a> {
+    pub fn new(timeline: &'a Timeline) -> Self {
+        let values = vec![None; counters(timeline).len()];
+        Self {
+            operations: timeline.operations(),
+            exhausted: false,
+            meters: Meters::new(timeline),
+            values,
+            released: None,
+        }
+    }
+
+    /// The next operation, with its values in the order of [`counters`].
+    #[inline]
+    pub fn lend(&mut self) -> Option<(&Operation, &[Option<Value>])> {
+        let meters = &mut self.meters;
+        loop {
+            if !meters.held.is_empty()
+                && let Some(measured) = meters.held.release()
+            {
+                let measured = self.released.insert(measured);
+                return Some((&measured.operation, &measured.values));
+            }
+            let Some(next_start) = self.operations.advance() else {
+                if std::mem::replace(&mut self.exhausted, true) {
+                    return None;
+                }
+                (0..meters.sweeps.len()).for_each(|sweep| meters.advance(sweep, i64::MAX));
+                continue;
+            };
+            let operation = self.operations.current();
+            meters.arrive(operation, &mut self.values);
+            if meters.sweeps.is_empty()
+                || (meters.held.is_empty() && operation.time + operation.duration <= next_start)
+            {
+                for sweep in meters.sweeps_of(operation) {
+                    meters.sweeps[sweep].measure_alone(
+                        operation.time,
+                        operation.duration,
+                        &mut self.values,
+                    );
+                }
+                return Some((self.operations.current(), &self.values));
+            }
+            meters.hold(operation, &self.values, next_start);
+        }
+    }
+}
+
+impl Iterator for Join<'_> {
     type Item = Measured;
 
     #[inline]
     fn next(&mut self) -> Option<Measured> {
-        loop {
-            if !self.held.is_empty()
-                && let Some(measured) = self.held.release()
-            {
-                return Some(measured);
-            }
-            match self.operations.next() {
-                Some(operation)
-                    if self.held.is_empty()
-                        && self.operations.peek().is_none_or(|next| {
-                            operation.time + operation.duration <= next.time
-                        }) =>
-                {
-                    let mut measured = self.unmeasured(operation);
-                    for sweep in self.sweeps_of(&operation).into_iter().flatten() {
-                        self.sweeps[sweep].measure_alone(
-                            operation.time,
-                            operation.duration,
-                            &mut measured.values,
-                        );
-                    }
-                    return Some(measured);
-                }
-                Some(operation) => self.admit(operation),
-                None if self.exhausted => return None,
-                None => {
-                    self.exhausted = true;
-                    for sweep in &mut self.sweeps {
-                        sweep.advance(i64::MAX, &mut |number, values| {
-                            self.held.settle(number, values)
-                        });
-                    }
-                }
-            }
-        }
+        let (operation, values) = self.lend()?;
+        Some(Measured { operation: *operation, values: SmallVec::from_slice(values), awaited: 0 })
     }
 }

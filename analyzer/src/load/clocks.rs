@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use gpuprof_format::read::Timebase;
 
+use super::operations::Stream;
 use crate::align::{Alignment, Bounds};
 use crate::rows::Operation;
 use crate::spool::{Scratch, Spool};
@@ -30,15 +31,8 @@ impl AlignedClock {
         Self { operations: operations.finish(), alignment: None }
     }
 
-    /// Its operations on the host's clock, by start.
-    pub fn place(&self) -> impl Iterator<Item = Operation> + Send {
-        let mut placer = self.alignment.as_ref().map(Alignment::placer);
-        self.operations.iter().map(move |mut operation| {
-            if let Some(placer) = &mut placer {
-                operation.time = placer.start_of(&operation);
-            }
-            operation
-        })
+    pub fn stream(&self) -> Stream<'_> {
+        Stream::new(self.operations.iter(), self.alignment.as_ref().map(Alignment::placer))
     }
 }
 

@@ -8,6 +8,7 @@ use gpuprof_format::record::{Completion, Execution, Kernel, NO_TOKEN, Shape, Tok
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
+use super::by_token::{ByToken, Key};
 use super::clocks::{AlignedClock, DeviceClock};
 use super::shapes::Resolved;
 use crate::catalog::{Catalog, Ids};
@@ -22,9 +23,6 @@ const MAX_EARLY_OUTCOMES: usize = 1 << 18;
 const MAX_SATISFIED: usize = 1 << 14;
 /// A dispatch can come before its call has returned. This many such dispatches wait for their call.
 const MAX_EARLY_DISPATCHES: usize = 1 << 16;
-
-/// A launch's process and token.
-type Key = (u32, Token);
 
 /// What operations inherit from the call that launched them.
 #[derive(Clone, Copy)]
@@ -77,6 +75,21 @@ struct Pending {
     more: Option<Box<More>>,
 }
 
+/// By process, device and queue: when the latest wait that has returned began.
+type Waits = FxHashMap<(u32, u32, Option<u32>), i64>;
+
+impl Pending {
+    fn key(&self) -> Key {
+        (self.work.process, self.launched.token)
+    }
+
+    fn was_waited_for(&self, waits: &Waits) -> bool {
+        let waits = [None, Some(self.work.queue_id)]
+            .map(|queue| waits.get(&(self.work.process, self.work.device_id, queue)));
+        waits.into_iter().flatten().any(|&began| self.launched.end <= began)
+    }
+}
+
 #[derive(Default)]
 struct More {
     also: Vec<Resolved>,
@@ -90,7 +103,7 @@ pub struct Launches<'a> {
     scratch: Arc<Scratch>,
     /// By process.
     origins: FxHashMap<u32, Origin>,
-    pending: FxHashMap<Key, Pending>,
+    pending: ByToken<Pending>,
     satisfied: VecDeque<(Key, u64)>,
     early: FxHashMap<Key, Vec<Outcome>>,
     early_order: VecDeque<Key>,
@@ -99,8 +112,7 @@ pub struct Launches<'a> {
     early_dispatch_order: VecDeque<Key>,
     clock_indices: Interner<(u32, u32)>,
     clocks: Vec<DeviceClock>,
-    /// By process, device and queue: when the latest wait that has returned began.
-    waits: FxHashMap<(u32, u32, Option<u32>), i64>,
+    waits: Waits,
     invalid_times: u64,
     outcomes_without_launch: u64,
     result: &'a mut Correlated,
@@ -140,7 +152,7 @@ impl<'a> Launches<'a> {
             ids,
             scratch,
             origins: FxHashMap::default(),
-            pending: FxHashMap::default(),
+            pending: ByToken::new(),
             satisfied: VecDeque::new(),
             early: FxHashMap::default(),
             early_order: VecDeque::new(),
@@ -224,7 +236,7 @@ impl<'a> Launches<'a> {
     /// `alone` describes the dispatch if the call with the token `cause` never turns up.
     pub fn dispatch(&mut self, cause: Token, alone: Launched, work: Resolved) {
         let key = (work.process, cause);
-        if cause == NO_TOKEN || self.pending.contains_key(&key) {
+        if cause == NO_TOKEN || self.pending.get_mut(key).is_some() {
             return self.launch_dispatch(key, alone, work);
         }
         self.early_dispatches.entry(key).or_default().push((alone, work));
@@ -245,7 +257,7 @@ impl<'a> Launches<'a> {
 
     fn launch_dispatch(&mut self, key: Key, mut launched: Launched, mut work: Resolved) {
         if let Some(Pending { launched: call, executions, satisfied, .. }) =
-            self.pending.get_mut(&key)
+            self.pending.get_mut(key)
         {
             if !std::mem::replace(satisfied, true) {
                 self.satisfied.push_back((key, call.correlation));
@@ -262,7 +274,7 @@ impl<'a> Launches<'a> {
     }
 
     pub fn also_launch(&mut self, launched: Launched, work: &Resolved) {
-        match self.pending.get_mut(&(work.process, launched.token)) {
+        match self.pending.get_mut((work.process, launched.token)) {
             Some(pending) => pending.more.get_or_insert_default().also.push(*work),
             None => {
                 let part = self.result.part_counts.get(&launched.correlation).copied().unwrap_or(1);
@@ -279,7 +291,7 @@ impl<'a> Launches<'a> {
 
     #[inline]
     pub fn completion(&mut self, process: u32, completion: Completion) {
-        match self.pending.remove(&(process, completion.token)) {
+        match self.pending.remove((process, completion.token)) {
             Some(pending) => self.complete(pending, completion),
             None => self.keep_early((process, completion.token), Outcome::Completion(completion)),
         }
@@ -296,7 +308,7 @@ impl<'a> Launches<'a> {
     ) {
         let key = (work.process, execution.token);
         if self.execute(key, &execution, work).is_none() {
-            match self.pending.remove(&key) {
+            match self.pending.remove(key) {
                 Some(pending) => self.retire(pending, Status::Untimed),
                 None => self.keep_early(
                     key,
@@ -315,7 +327,7 @@ impl<'a> Launches<'a> {
             Outcome::Failed => Status::Failed,
             Outcome::Untimed => Status::Untimed,
         };
-        match self.pending.remove(&(process, token)) {
+        match self.pending.remove((process, token)) {
             Some(pending) => self.retire(pending, status),
             None => self.keep_early((process, token), outcome),
         }
@@ -349,11 +361,11 @@ impl<'a> Launches<'a> {
 
     /// None if the launch is not known.
     fn execute(&mut self, key: Key, execution: &Execution, work: &Resolved) -> Option<()> {
+        let pending = self.pending.get_mut(key)?;
         // Work that has been waited for has ended, so a missing end is the runtime's fault.
         let is_fault =
-            execution.end == Execution::UNFINISHED && self.was_waited_for(self.pending.get(&key)?);
+            execution.end == Execution::UNFINISHED && pending.was_waited_for(&self.waits);
         let execution = &Execution { end: if is_fault { 0 } else { execution.end }, ..*execution };
-        let pending = self.pending.get_mut(&key)?;
         let (launched, graph) = (pending.launched, pending.work.graph);
         let part = pending.executions;
         pending.executions += 1;
@@ -385,10 +397,10 @@ impl<'a> Launches<'a> {
             && let Some((key, correlation)) = self.satisfied.pop_front()
             && self
                 .pending
-                .get(&key)
+                .get_mut(key)
                 .is_some_and(|pending| pending.launched.correlation == correlation)
         {
-            self.pending.remove(&key);
+            self.pending.remove(key);
         }
     }
 
@@ -460,18 +472,11 @@ impl<'a> Launches<'a> {
         *latest = began.max(*latest);
     }
 
-    fn was_waited_for(&self, Pending { launched, work, .. }: &Pending) -> bool {
-        let waits = [None, Some(work.queue_id)]
-            .map(|queue| self.waits.get(&(work.process, work.device_id, queue)));
-        waits.into_iter().flatten().any(|&began| launched.end <= began)
-    }
-
     /// The runtime has reported all that it will, so what has not run by now was not seen running.
     pub fn drained(&mut self, process: u32, api: u8) {
-        let is_meant = |_: &Key, pending: &mut Pending| {
-            pending.work.process == process && pending.work.api_id == api
-        };
-        for (_, pending) in self.pending.extract_if(is_meant).collect_vec() {
+        let is_meant =
+            |pending: &Pending| pending.work.process == process && pending.work.api_id == api;
+        for pending in self.pending.extract(|pending| is_meant(pending).then(|| pending.key())) {
             if pending.executions == 0 {
                 self.retire(pending, Status::Untimed);
             }
@@ -522,11 +527,12 @@ impl<'a> Launches<'a> {
         while let Some(key) = self.early_order.pop_front() {
             self.give_up_on_launch(key);
         }
-        let (pending, mut undelivered) = (std::mem::take(&mut self.pending).into_values(), 0);
+        let (pending, mut undelivered) =
+            (self.pending.extract(|pending| Some(pending.key())).into_iter(), 0);
         for pending in pending.sorted_by_key(|pending| pending.launched.correlation) {
             let completion_may_be_gone =
                 overwritten_until.is_some_and(|time| pending.launched.end <= time);
-            let (is_over, rows) = (self.was_waited_for(&pending), self.result.untimed.len());
+            let (is_over, rows) = (pending.was_waited_for(&self.waits), self.result.untimed.len());
             self.retire(
                 pending,
                 if is_over || completion_may_be_gone {

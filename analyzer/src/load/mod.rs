@@ -1,8 +1,10 @@
 //! The one pass over each trace's records, which turns them into rows.
 
+mod by_token;
 mod clocks;
 mod launches;
 mod markers;
+mod operations;
 mod records;
 mod shapes;
 
@@ -28,6 +30,7 @@ use records::Loader;
 
 pub use clocks::AlignedClock;
 pub use markers::Paths;
+pub use operations::Operations;
 
 /// What all traces add their rows to.
 struct Gathered {

@@ -12,7 +12,7 @@ use rustc_hash::FxHashMap;
 use super::durations::{Durations, Times};
 use super::{Common, Who};
 use crate::intern::Interner;
-use crate::join::{self, Measured, Value};
+use crate::join::{self, Join, Value};
 use crate::rows::{Operation, Task, describe_shape};
 use crate::selection::Selection;
 use crate::timeline::Timeline;
@@ -76,6 +76,8 @@ struct Tallies<'a> {
     groups: Interner<Group>,
     /// By activity and queue.
     group_of: FxHashMap<(u32, u32), u32>,
+    /// By activity: the queue that it ran on last, and its group there.
+    latest: Vec<(u32, u32)>,
     tallies: Vec<Tally>,
 }
 
@@ -90,10 +92,14 @@ pub fn statistics(selection: &Selection, group_by: &[GroupBy]) -> Vec<KernelStat
         is_gauge,
         groups: Interner::default(),
         group_of: FxHashMap::default(),
+        latest: vec![(u32::MAX, 0); timeline.activities.values().len()],
         tallies: Vec::new(),
     };
-    for measured in selection.measured_operations() {
-        tallies.add(&measured);
+    let mut join = Join::new(timeline);
+    while let Some((operation, values)) = join.lend() {
+        if selection.includes_operation(operation) {
+            tallies.add(operation, values);
+        }
     }
     tallies.finish()
 }
@@ -132,9 +138,13 @@ impl Tallies<'_> {
     }
 
     #[inline]
-    fn add(&mut self, Measured { operation, values, .. }: &Measured) {
-        let known = self.group_of.get(&(operation.activity, operation.queue)).copied();
-        let group = known.unwrap_or_else(|| self.find_group(operation));
+    fn add(&mut self, operation: &Operation, values: &[Option<Value>]) {
+        let key = (operation.activity, operation.queue);
+        let group = match self.latest[operation.activity as usize] {
+            (queue, group) if queue == operation.queue => group,
+            _ => self.group_of.get(&key).copied().unwrap_or_else(|| self.find_group(operation)),
+        };
+        self.latest[operation.activity as usize] = (operation.queue, group);
         let tally = &mut self.tallies[group as usize];
         tally.calls += 1;
         let Some(duration) = operation.duration() else { return };

@@ -100,11 +100,10 @@ pub fn compare(ranks: &mut [RankUse]) {
     for (index, rank) in ranks.iter_mut().enumerate() {
         let delay = if do_the_same && later[index] > doubt { later[index] } else { 0 };
         // Where ranks meet on the host, the delay comes anew with each gap that is about as long.
+        // A rank without such gaps merely started later.
         let repeats: u64 = rank.host_gaps[(delay / 2).max(1).ilog2() as usize..].iter().sum();
-        let late = delay
-            .saturating_mul(repeats as i64)
-            .min(rank.occupancy.idle[Cause::Host as usize])
-            .max(delay);
+        let late =
+            delay.saturating_mul(repeats as i64).min(rank.occupancy.idle[Cause::Host as usize]);
         rank.lag = Some(if all_communicate {
             Lag { time: waited_for[index], sign: Sign::IsWaitedFor }
         } else {

@@ -40,23 +40,23 @@ pub fn slot(agent: Option<u32>) -> usize {
 
 pub fn report(selection: &Selection) -> Report {
     let (timeline, mut sweep) = (selection.timeline, Sweep::new(selection));
-    let (mut calls, mut allocations) =
-        (timeline.calls.iter().peekable(), timeline.allocations.iter().peekable());
+    let (mut calls, mut allocations) = (timeline.calls.iter(), timeline.allocations.iter());
     let mut pauses = capture_ends(timeline).into_iter().peekable();
     let mut catch_up = |sweep: &mut Sweep, now: i64| {
-        while let Some(call) = calls.next_if(|call| call.start <= now) {
-            sweep.call(&call);
+        while let Some(call) = calls.next_until(now) {
+            sweep.call(call);
         }
-        while let Some(allocation) = allocations.next_if(|allocation| allocation.end <= now) {
-            sweep.rules.allocation(&allocation, selection.includes_allocation(&allocation));
+        while let Some(allocation) = allocations.next_until(now) {
+            sweep.rules.allocation(allocation, selection.includes_allocation(allocation));
         }
         while let Some((time, thread)) = pauses.next_if(|&(time, _)| time <= now) {
             sweep.pause(time, thread);
         }
     };
-    for operation in timeline.operations() {
-        catch_up(&mut sweep, operation.time);
-        sweep.operation(&operation);
+    let mut operations = timeline.operations();
+    while operations.advance().is_some() {
+        catch_up(&mut sweep, operations.current().time);
+        sweep.operation(operations.current());
     }
     catch_up(&mut sweep, i64::MAX);
     sweep.finish()

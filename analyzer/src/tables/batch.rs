@@ -66,10 +66,7 @@ impl<'a, R> Columns<'a, '_, R> {
     }
 
     pub fn integer<T: TryInto<i64>>(&mut self, name: &str, value: impl Fn(&R) -> Option<T>) {
-        let values = self
-            .rows
-            .iter()
-            .map(|row| value(row).and_then(|value| value.try_into().ok()).unwrap_or(UNKNOWN));
+        let values = self.rows.iter().map(|row| cell(value(row)));
         self.add(name, Cells::Integers(values.collect()));
     }
 
@@ -104,22 +101,49 @@ impl<'a, R> Columns<'a, '_, R> {
         key: impl Fn(&'a R) -> K,
         value: impl Fn(&'a R) -> Option<T>,
     ) {
-        let (mut texts, mut known, mut latest) = (Vec::new(), FxHashMap::default(), None);
+        let text = |row| value(row).map(Into::into).filter(|text: &Cow<str>| !text.is_empty());
+        let (indices, texts) = self.distinct(key, text);
+        self.add(name, Cells::Texts { indices, texts });
+    }
+
+    /// The value for each distinct key, and each row's index into those.
+    pub fn distinct<K: Copy + Eq + Hash, V>(
+        &self,
+        key: impl Fn(&'a R) -> K,
+        value: impl Fn(&'a R) -> V,
+    ) -> (Vec<u32>, Vec<V>) {
+        let (mut values, mut known, mut latest) = (Vec::new(), FxHashMap::default(), None);
         let index = |row| match (latest, key(row)) {
             (Some((latest, index)), key) if latest == key => index,
             (_, key) => {
                 let index = *known.entry(key).or_insert_with(|| {
-                    texts.push(
-                        value(row).map(Into::into).filter(|text: &Cow<str>| !text.is_empty()),
-                    );
-                    texts.len() as u32 - 1
+                    values.push(value(row));
+                    values.len() as u32 - 1
                 });
                 latest.insert((key, index)).1
             }
         };
-        let indices = self.rows.iter().map(index).collect();
-        self.add(name, Cells::Texts { indices, texts });
+        (self.rows.iter().map(index).collect(), values)
     }
+
+    /// An integer column from what [`distinct`](Self::distinct) gave.
+    pub fn looked_up<T: TryInto<i64>>(
+        &mut self,
+        name: &str,
+        indices: &[u32],
+        values: impl Iterator<Item = Option<T>>,
+    ) {
+        let values: Vec<_> = values.map(cell).collect();
+        self.add(
+            name,
+            Cells::Integers(indices.iter().map(|&index| values[index as usize]).collect()),
+        );
+    }
+}
+
+#[inline]
+fn cell(value: Option<impl TryInto<i64>>) -> i64 {
+    value.and_then(|value| value.try_into().ok()).unwrap_or(UNKNOWN)
 }
 
 /// Gives `sink` the rows in batches, whose columns `define` makes.

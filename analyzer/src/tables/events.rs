@@ -65,7 +65,7 @@ pub fn kernels(analysis: &Analysis, sink: Sink) -> Result<()> {
     emit(sink, rows, |columns| {
         columns.text("name", |row| Some(timeline.name(row.operation.activity)));
         operation_columns(columns, timeline, |row| &row.operation);
-        shape_columns(columns, |row| kernel(row).copied());
+        shape_columns(columns, kernel);
         columns.integer("shared_bytes", |row| kernel(row)?.shared_bytes);
         columns.integer("registers", |row| kernel(row)?.registers);
         origin_columns(columns, timeline, |row| &row.operation);

@@ -81,10 +81,14 @@ fn rounded(value: Option<Value>) -> Option<f64> {
     })
 }
 
-fn shape_columns<R>(columns: &mut Columns<R>, kernel: impl Fn(&R) -> Option<Kernel>) {
+fn shape_columns<'k, R>(columns: &mut Columns<R>, kernel: impl Fn(&R) -> Option<&'k Kernel>) {
+    // Rows mostly share a few kernels, so each is worked out once.
+    let (indices, kernels) = columns
+        .distinct(|row| kernel(row).map(|kernel| std::ptr::from_ref(kernel).addr()), &kernel);
     for (prefix, size) in DIMENSIONS {
         for (axis, suffix) in ["x", "y", "z"].into_iter().enumerate() {
-            columns.integer(&format!("{prefix}_{suffix}"), |row| size(&kernel(row)?, axis));
+            let sizes = kernels.iter().map(|&kernel| size(kernel?, axis));
+            columns.looked_up(&format!("{prefix}_{suffix}"), &indices, sizes);
         }
     }
 }

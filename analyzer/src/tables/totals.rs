@@ -106,7 +106,7 @@ pub fn kernel_stats(analysis: &Analysis, sink: Sink) -> Result<()> {
             }
             who_columns(columns, timeline, |row| row.who);
             columns.text("agent", |row| timeline.catalog.agents.label(*row.agent.get()?));
-            shape_columns(columns, |row| row.shape.get().copied());
+            shape_columns(columns, |row| row.shape.get());
         },
     )
 }

@@ -38,11 +38,28 @@ pub fn text(text: &str, output: &mut Vec<u8>) {
 
 /// Never with an exponent, which not every reader takes.
 pub fn float(value: f64, output: &mut Vec<u8>) {
-    if value == 0.0 || (1e-4..1e15).contains(&value.abs()) {
-        let mut buffer = zmij::Buffer::new();
+    let mut buffer = zmij::Buffer::new();
+    if value == 0.0 || (1e-5..1e15).contains(&value.abs()) {
         let digits = buffer.format_finite(value).as_bytes();
         output.extend_from_slice(digits.strip_suffix(b".0").unwrap_or(digits));
     } else {
         let _ = write!(output, "{value}");
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn floats_read_back_the_same_and_have_no_exponent() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for power in (-20..20).cycle().take(4000) {
+            let (value, mut text) = (
+                random.choice([1.0, -1.0, random.clone().f64()]).unwrap() * 10_f64.powi(power),
+                Vec::new(),
+            );
+            super::float(value, &mut text);
+            let text = String::from_utf8(text).unwrap();
+            assert!(text.parse() == Ok(value) && !text.contains('e'), "{text}");
+        }
     }
 }

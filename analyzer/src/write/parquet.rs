@@ -6,8 +6,9 @@ use std::sync::Mutex;
 use anyhow::Result;
 use polars::io::parquet::write::BatchedWriter;
 use polars::prelude::{
-    BooleanChunked, ChunkTake, DataFrame, Float64Chunked, IdxCa, Int64Chunked, IntoColumn,
-    NewChunkedArray, ParquetCompression, ParquetWriter, PlSmallStr, StringChunked,
+    BooleanChunked, Categorical32Chunked, CategoricalPhysical, Categories, DataFrame, DataType,
+    Float64Chunked, Int64Chunked, IntoColumn, NewChunkedArray, ParquetCompression, ParquetWriter,
+    PlSmallStr, UInt32Chunked,
 };
 
 use crate::parallel::{Turn, lock};
@@ -35,12 +36,17 @@ pub fn write(
 }
 
 pub fn begin<W: Write>(output: W, like: &DataFrame) -> Result<BatchedWriter<W>> {
+    // Parquet stores both alike, but a reader that saw categories would make other types of them.
+    let mut schema = (**like.schema()).clone();
+    schema
+        .iter_values_mut()
+        .filter(|kind| kind.is_categorical())
+        .for_each(|kind| *kind = DataType::String);
     // Every engine reads Snappy, and it is the quickest to write.
-    Ok(ParquetWriter::new(output)
-        .with_compression(ParquetCompression::Snappy)
-        .batched(like.schema())?)
+    Ok(ParquetWriter::new(output).with_compression(ParquetCompression::Snappy).batched(&schema)?)
 }
 
+/// Texts become categories, which spares polars from finding the distinct ones again.
 pub fn frame(batch: Batch) -> Result<DataFrame> {
     let column = |Column { name, cells }| {
         let name = PlSmallStr::from(name);
@@ -62,8 +68,25 @@ pub fn frame(batch: Batch) -> Result<DataFrame> {
                 BooleanChunked::from_slice_options(name, &values).into_column()
             }
             Cells::Texts { indices, texts } => {
-                let texts = StringChunked::from_slice_options(name, &texts);
-                texts.take(&IdxCa::from_vec(PlSmallStr::EMPTY, indices))?.into_column()
+                let kind = DataType::from_categories(Categories::random(
+                    PlSmallStr::EMPTY,
+                    CategoricalPhysical::U32,
+                ));
+                let mapping = kind.cat_mapping()?;
+                let codes: Vec<_> = texts
+                    .iter()
+                    .map(|text| text.as_deref().map(|text| mapping.insert_cat(text)).transpose())
+                    .collect::<Result<_, _>>()?;
+                let known = codes.contains(&None).then(|| {
+                    indices.iter().map(|&index| codes[index as usize].is_some()).collect()
+                });
+                let codes =
+                    indices.into_iter().map(|index| codes[index as usize].unwrap_or(0)).collect();
+                Categorical32Chunked::from_cats_and_dtype(
+                    UInt32Chunked::from_vec_validity(name, codes, known),
+                    kind,
+                )
+                .into_column()
             }
         })
     };
