@@ -4,7 +4,7 @@ use std::io::Result;
 
 use gpuprof_format::catalog::CounterKind;
 use itertools::Itertools;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
 use crate::catalog::Owner;
@@ -180,8 +180,13 @@ impl<V: Viewer> Layout<'_, V> {
     fn calls(&mut self) -> Result<()> {
         let timeline = self.timeline;
         // An arrow needs both its ends, and a selection may leave either out.
-        let selected: Option<FxHashSet<u64>> =
-            self.selection.is_partial.then(|| self.selection.operations().map(arrow).collect());
+        let selected = self.selection.is_partial.then(|| {
+            let mut launches = vec![false; timeline.calls.len() as usize + 1];
+            self.selection
+                .operations()
+                .for_each(|operation| launches[operation.correlation as usize] = true);
+            launches
+        });
         for call in self.selection.calls() {
             let thread = &timeline.threads[call.thread];
             let (pid, tid) = (thread.origin.id(), thread.id());
@@ -195,9 +200,8 @@ impl<V: Viewer> Layout<'_, V> {
                 SmallVec::push(&mut arguments, ("result", Argument::Integer(call.result.into())));
             }
             let arrows = self.arrows_from(&call);
-            let is_wanted = selected
-                .as_ref()
-                .is_none_or(|selected| arrows.clone().any(|arrow| selected.contains(&arrow)));
+            let is_wanted =
+                selected.as_ref().is_none_or(|selected| selected[call.correlation as usize]);
             self.viewer.slice(&Slice {
                 track,
                 category: "call",
