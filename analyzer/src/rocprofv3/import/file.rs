@@ -23,7 +23,7 @@ const HEAD_BYTES: u64 = 64 << 10;
 const BUFFER_BYTES: usize = 256 << 10;
 /// Each makes two columns of `kernel_stats`, and SQLite takes 2,000.
 const MAX_COUNTERS: usize = 900;
-const ORIGINAL: &str = "import the file as rocprofv3 wrote it";
+pub const ORIGINAL: &str = "import the file as rocprofv3 wrote it";
 
 #[derive(Default)]
 pub struct Collection {

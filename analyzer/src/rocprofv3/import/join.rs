@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 use itertools::Itertools;
 
-use super::file::{Count, Run};
+use super::file::{Count, ORIGINAL, Run};
 use super::names::Names;
 use super::outcome::{Miss, Outcome};
 use super::pairing::Process;
@@ -106,9 +106,12 @@ pub fn join<'a>(
         rows.sort_unstable_by_key(|row| row.counter);
         let (id, name) = (rows[0].dispatch, names.of_spelling(rows[0].kernel));
         ensure!(
-            rows.iter().tuple_windows().all(|(left, right)| left.counter != right.counter
-                && names.of_spelling(right.kernel) == name),
+            rows.iter().tuple_windows().all(|(left, right)| left.counter != right.counter),
             "dispatch {id} is there twice, as when rows were repeated or two runs put together; remove the repeats, or give each run as a file of its own"
+        );
+        ensure!(
+            rows.iter().all(|row| names.of_spelling(row.kernel) == name),
+            "the rows of dispatch {id} differ in Kernel_Name, as when a cell was edited or one column sorted alone; {ORIGINAL}"
         );
         by_name[name].counted += 1;
         (dispatches, last_id) = (dispatches + 1, id);
