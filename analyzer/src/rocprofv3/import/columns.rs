@@ -30,8 +30,11 @@ pub fn reader(delimiter: u8) -> ReaderBuilder {
 
 /// Whatever the case of its letters, and whatever parts its words.
 pub fn is_named(cell: &[u8], name: &str) -> bool {
+    let is_gap = |byte: &u8| byte.is_ascii_punctuation() || byte.is_ascii_whitespace();
     let letters = |text| {
-        <[u8]>::iter(text).filter(|byte| byte.is_ascii_alphanumeric()).map(u8::to_ascii_lowercase)
+        <[u8]>::iter(text)
+            .filter(|byte| byte.is_ascii() && !is_gap(byte))
+            .map(u8::to_ascii_lowercase)
     };
     letters(cell).eq(letters(name.as_bytes()))
 }
