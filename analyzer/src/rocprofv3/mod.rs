@@ -4,9 +4,6 @@ mod dispatches;
 pub mod import;
 pub mod schema;
 
-use crate::catalog::Catalog;
-use crate::rows::Origin;
-
 /// What the name of an AMD kernel's symbol ends in.
 const SYMBOL_SUFFIX: &str = ".kd";
 
@@ -23,11 +20,6 @@ fn truncated(name: &str) -> &str {
         was_inside || depth > 0 || letter == ' '
     });
     without_brackets.rsplit([' ', ':']).next().filter(|bare| !bare.is_empty()).unwrap_or(name)
-}
-
-/// rocprofv3 knows a process by its pid, whichever programs it runs in turn.
-fn lives(catalog: &Catalog, origin: Origin) -> impl Iterator<Item = &crate::catalog::Process> {
-    catalog.processes.iter().filter(move |process| process.origin.id() == origin.id())
 }
 
 #[cfg(test)]

@@ -5,6 +5,7 @@ use rustc_hash::FxHashMap;
 
 use crate::catalog::Catalog;
 use crate::demangle;
+use crate::intern::Interner;
 use crate::rocprofv3::{SYMBOL_SUFFIX, truncated};
 
 pub struct Names {
@@ -33,7 +34,7 @@ impl Names {
             suffixes.find_map(|suffix| name.strip_suffix(suffix)).unwrap_or(name)
         });
         let readable = demangle::all(bare.clone());
-        let mut theirs = crate::intern::Interner::<String>::default();
+        let mut theirs = Interner::<String>::default();
         let of_spelling = bare
             .map(|name| theirs.intern_ref(readable.get(name).map_or(name, String::as_str)))
             .collect();

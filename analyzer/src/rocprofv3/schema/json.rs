@@ -12,7 +12,7 @@ use super::kinds::Domain;
 use super::statistics::Moments;
 use super::symbols::Symbol;
 use super::view::{Dispatch, Record, View, handle, number};
-use crate::rocprofv3::{SYMBOL_SUFFIX, lives, truncated};
+use crate::rocprofv3::{SYMBOL_SUFFIX, truncated};
 use crate::tables::batch::Columns;
 use crate::write::lines::Syntax;
 use crate::write::{Output, json as ours};
@@ -84,9 +84,11 @@ fn array(output: &mut Output, name: &str, items: impl Iterator<Item = Value>) ->
 fn metadata(view: &View) -> Value {
     let (catalog, origin) = (&view.timeline.catalog, view.process.origin);
     let trace = catalog.trace(origin.trace);
+    // A process that goes on as another program is in the catalog twice.
+    let lives = || catalog.processes.iter().filter(|life| life.origin.id() == origin.id());
     let (start, end) = (
-        lives(catalog, origin).map(|life| life.start).min().unwrap_or(trace.start),
-        lives(catalog, origin).map(|life| life.last_seen).max().unwrap_or(trace.end),
+        lives().map(|life| life.start).min().unwrap_or(trace.start),
+        lives().map(|life| life.last_seen).max().unwrap_or(trace.end),
     );
     json!({
         "node": {

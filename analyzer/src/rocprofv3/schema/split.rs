@@ -9,7 +9,7 @@ use itertools::Itertools;
 use rustc_hash::FxHashMap;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-use super::kinds::{Code, Domain, Kinds};
+use super::kinds::{Code, Kinds};
 use super::statistics::Tally;
 use crate::intern::Interner;
 use crate::parallel;
@@ -36,7 +36,7 @@ pub struct DeviceRows {
 }
 
 pub struct HostRows {
-    /// HSA's, then the others.
+    /// By domain, of which the first two are calls.
     pub calls: [Spool<Call>; 2],
     pub allocations: Spool<Allocation>,
     pub markers: Spool<PlacedMarker>,
@@ -239,5 +239,3 @@ impl Dealer<'_> {
         (finished.collect(), self.left_out)
     }
 }
-
-const _: () = assert!(Domain::Hsa as usize == 0 && Domain::Hip as usize == 1);

@@ -10,6 +10,7 @@ use super::kinds::{Code, Domain, Kinds};
 use super::split::{PlacedMarker, Process};
 use super::statistics::Moments;
 use super::symbols::{Launch, Symbols};
+use crate::catalog::agents::Agent;
 use crate::rocprofv3::dispatches::{self, Placed};
 use crate::rows::{Operation, Task, Transfer};
 use crate::selection::Selection;
@@ -25,8 +26,6 @@ pub struct View<'a> {
     pub process: &'a Process,
     /// What its host's monotonic clock read at the timeline's start.
     pub time_origin: i64,
-    /// By activity: whether HIP's streams, which we do not see, lie above its queues.
-    is_hsa: Vec<bool>,
 }
 
 /// What all records have, and what those of one domain have besides.
@@ -85,13 +84,9 @@ impl<'a> View<'a> {
         process: &'a Process,
     ) -> Self {
         let timeline = selection.timeline;
-        let (trace, functions) =
-            (timeline.catalog.trace(process.origin.trace), &timeline.catalog.functions);
+        let trace = timeline.catalog.trace(process.origin.trace);
         let time_origin = (trace.start_monotonic_ns.min(1 << 62) as i64) - trace.start;
-        let apis =
-            timeline.activities.values().iter().map(|activity| functions.api_name(activity.api));
-        let is_hsa = apis.map(|api| api == Some("hsa")).collect();
-        Self { timeline, selection, kinds, symbols, process, time_origin, is_hsa }
+        Self { timeline, selection, kinds, symbols, process, time_origin }
     }
 
     /// Writes rows in the way that our own tables are written.
@@ -118,9 +113,11 @@ impl<'a> View<'a> {
         self.timeline.calls.len() + 1 + place
     }
 
+    /// HIP's streams lie above HSA's queues, and traces do not have them.
     #[inline]
     fn stream_id(&self, operation: &Operation) -> u32 {
-        if self.is_hsa[operation.activity as usize] { 0 } else { operation.queue + 1 }
+        let api = self.timeline.catalog.functions.api_name(self.timeline.activity(operation).api);
+        if matches!(api, Some("hsa" | "hip")) { 0 } else { operation.queue + 1 }
     }
 
     #[inline]
@@ -252,7 +249,7 @@ impl<'a> View<'a> {
     }
 
     /// Those of its host, each with its index.
-    pub fn agents(&self) -> impl Iterator<Item = (&'a crate::catalog::agents::Agent, u32)> + Clone {
+    pub fn agents(&self) -> impl Iterator<Item = (&'a Agent, u32)> + Clone {
         let catalog = &self.timeline.catalog;
         let host = catalog.trace(self.process.origin.trace).host;
         catalog.agents.all().iter().zip(0..).filter(move |(agent, _)| agent.host == host)
