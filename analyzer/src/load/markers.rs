@@ -42,6 +42,7 @@ impl Paths {
                 .collect_vec()
                 .into_iter()
                 .rev()
+                .collect_vec()
                 .join("/"),
         )
     }

@@ -88,7 +88,8 @@ struct Perfetto<'a> {
 /// Each text is sent once, in the first packet that uses it.
 #[derive(Default)]
 struct Strings {
-    ids: [FxHashMap<Box<str>, u64>; 4],
+    /// For each table, by a text's address and length.
+    ids: [FxHashMap<(usize, usize), u64>; 4],
     unsent: Vec<(u32, u64, Box<str>)>,
 }
 
@@ -96,11 +97,12 @@ impl Strings {
     #[inline]
     fn id(&mut self, table: u32, text: &str) -> u64 {
         let ids = &mut self.ids[table.min(4) as usize - 1];
-        if let Some(&id) = ids.get(text) {
+        let place = (text.as_ptr().addr(), text.len());
+        if let Some(&id) = ids.get(&place) {
             return id;
         }
         let id = ids.len() as u64 + 1;
-        ids.insert(text.into(), id);
+        ids.insert(place, id);
         self.unsent.push((table, id, text.into()));
         id
     }

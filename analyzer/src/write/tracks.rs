@@ -1,5 +1,6 @@
 //! Lays a timeline out on tracks, for any viewer's format.
 
+use std::cell::OnceCell;
 use std::io::Result;
 
 use gpuprof_format::catalog::CounterKind;
@@ -39,6 +40,8 @@ pub struct Track<'a> {
 }
 
 /// Slices on one track nest or follow each other, and never overlap otherwise.
+///
+/// Their texts stay in place until the last is written, so a viewer can know one by its address.
 pub struct Slice<'a> {
     pub track: TrackId,
     pub category: &'static str,
@@ -76,9 +79,14 @@ pub fn cost(timeline: &Timeline) -> u64 {
 }
 
 pub fn lay_out(selection: &Selection, viewer: &mut impl Viewer) -> Result<()> {
+    let timeline = selection.timeline;
+    let descriptions = Descriptions {
+        shapes: vec![OnceCell::new(); timeline.activities.values().len()],
+        markers: vec![OnceCell::new(); timeline.paths.nodes.values().len()],
+    };
     let mut layout = Layout {
         selection,
-        timeline: selection.timeline,
+        timeline,
         viewer,
         tracks: FxHashMap::default(),
         id_owners: FxHashMap::default(),
@@ -86,7 +94,7 @@ pub fn lay_out(selection: &Selection, viewer: &mut impl Viewer) -> Result<()> {
     };
     // Calls come before operations, so that an arrow points the right way when their times are equal.
     layout.calls()?;
-    layout.operations()?;
+    layout.operations(&descriptions)?;
     layout.markers()?;
     layout.samples()?;
     layout.memory()
@@ -101,6 +109,14 @@ enum Key {
     Markers { thread: u32, lane: usize },
     Series { index: usize, as_rate: bool },
     Memory(Option<u32>),
+}
+
+/// Texts that are made when they are first needed.
+struct Descriptions {
+    /// By activity.
+    shapes: Vec<OnceCell<Vec<(&'static str, String)>>>,
+    /// By node of the timeline's paths.
+    markers: Vec<OnceCell<Option<String>>>,
 }
 
 struct Layout<'a, V> {
@@ -226,10 +242,10 @@ impl<V: Viewer> Layout<'_, V> {
         first..first + u64::from(parts).min(ARROWS_PER_LAUNCH)
     }
 
-    fn operations(&mut self) -> Result<()> {
+    fn operations(&mut self, descriptions: &Descriptions) -> Result<()> {
         let timeline = self.timeline;
         let mut lane_ends: FxHashMap<u32, Vec<i64>> = FxHashMap::default();
-        let mut shapes: FxHashMap<u32, Vec<(&str, String)>> = FxHashMap::default();
+
         for operation in self.selection.operations() {
             let activity = timeline.activity(&operation);
             let (key, suffix) = match operation.end() {
@@ -258,19 +274,23 @@ impl<V: Viewer> Layout<'_, V> {
                 TrackKind::Lane,
                 name,
             )?;
-            let marker = timeline.paths.text(operation.marker);
+            let marker = operation.marker.node().and_then(|node| {
+                descriptions.markers[node as usize]
+                    .get_or_init(|| timeline.paths.text(operation.marker))
+                    .as_deref()
+            });
             let mut arguments = SmallVec::new();
             arguments.extend(
                 operation.correlation().map(|id| ("correlation_id", Argument::Integer(id as i64))),
             );
-            let shape =
-                shapes.entry(operation.activity).or_insert_with(|| describe(&activity.task));
+            let shape = descriptions.shapes[operation.activity as usize]
+                .get_or_init(|| describe(&activity.task));
             arguments.extend(shape.iter().map(|(name, text)| (*name, Argument::Text(text))));
             if let Task::Transfer(transfer) = activity.task {
                 arguments
                     .extend(transfer.bytes.map(|bytes| ("bytes", Argument::Integer(bytes as i64))));
             }
-            arguments.extend(marker.as_deref().map(|marker| ("marker", Argument::Text(marker))));
+            arguments.extend(marker.map(|marker| ("marker", Argument::Text(marker))));
             arguments.extend(
                 operation
                     .end()
