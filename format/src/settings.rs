@@ -25,11 +25,18 @@ pub const PMC_LAUNCHES: &str = "GPUPROF_PMC_LAUNCHES";
 /// The value of [`CUPTI`] that leaves CUPTI alone.
 pub const NO_CUPTI: &str = "none";
 
-/// The variables that hold the library's path. The first two may list other libraries too.
-pub const LOADING_VARIABLES: [&str; 4] =
-    ["LD_PRELOAD", "OPENCL_LAYERS", "CUDA_INJECTION64_PATH", "NVTX_INJECTION64_PATH"];
+/// The variables that hold the library's path. The first three may list other libraries too.
+pub const LOADING_VARIABLES: [&str; 5] = [
+    "LD_PRELOAD",
+    "OPENCL_LAYERS",
+    "HSA_TOOLS_LIB",
+    "CUDA_INJECTION64_PATH",
+    "NVTX_INJECTION64_PATH",
+];
 /// Without this, AddressSanitizer aborts because it is not the first library.
 pub const ASAN_OPTION: (&str, &str) = ("ASAN_OPTIONS", "verify_asan_link_order=0");
+/// Without this, ROCr loads no tool of our kind while one of rocprofiler's is active.
+pub const HSA_OPTION: (&str, &str) = ("HSA_TOOLS_ROCPROFILER_V1_TOOLS", "1");
 
 /// The variables that give a process's rank, most trusted first.
 pub const RANK_VARIABLES: [&str; 6] = [

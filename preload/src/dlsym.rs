@@ -3,9 +3,24 @@
 use std::ffi::{CStr, c_char, c_void};
 
 use crate::core::errno::Errno;
+use crate::core::exports::Exports;
 use crate::core::settings;
 use crate::core::symbols::{self, Library};
-use crate::{cuda, opencl};
+use crate::{cuda, hsa, markers, opencl};
+
+static EXPORTS: [&dyn Exports; 4] =
+    [&cuda::FRONT, &cuda::Guards, &hsa::hip::FRONT, &markers::roctx::FRONT];
+
+fn exports_with(name: &CStr) -> Option<&'static dyn Exports> {
+    EXPORTS.into_iter().find(|exports| exports.has(name))
+}
+
+/// Whether nothing stands behind our export of this name, so that a program which probes for the
+/// symbol must not find it.
+fn is_empty_export(name: &CStr) -> bool {
+    exports_with(name)
+        .is_some_and(|exports| !exports.is_loaded(name) && Library::NEXT.find(name).is_none())
+}
 
 /// glibc resolves `RTLD_NEXT` and `RTLD_DEFAULT` by the return address, so this must jump.
 #[unsafe(no_mangle)]
@@ -24,14 +39,15 @@ unsafe extern "C" fn choose_dlsym(
     // SAFETY: the caller of dlsym passes a C string.
     let name = if name.is_null() { c"" } else { unsafe { CStr::from_ptr(name) } };
     let explicit = handle != libc::RTLD_DEFAULT && handle != libc::RTLD_NEXT;
-    cuda::before_lookup(name, caller);
-    let choice: symbols::Dlsym = if explicit && (opencl::is_hooked(name) || cuda::is_hooked(name)) {
-        diverting_dlsym
-    } else if cuda::is_hooked(name) && cuda::is_empty_export(name) {
-        dlsym_past_us
-    } else {
-        symbols::next_dlsym()
-    };
+    EXPORTS.iter().for_each(|exports| exports.before_lookup(name, caller));
+    let choice: symbols::Dlsym =
+        if explicit && (opencl::is_hooked(name) || exports_with(name).is_some()) {
+            diverting_dlsym
+        } else if is_empty_export(name) {
+            dlsym_past_us
+        } else {
+            symbols::next_dlsym()
+        };
     choice as usize
 }
 
@@ -44,13 +60,13 @@ unsafe extern "C" fn diverting_dlsym(handle: *mut c_void, raw_name: *const c_cha
         found
     } else if Library::is_ours(found as usize) {
         // SAFETY: as above.
-        if cuda::is_empty_export(name) { unsafe { dlsym_past_us(handle, raw_name) } } else { found }
+        if is_empty_export(name) { unsafe { dlsym_past_us(handle, raw_name) } } else { found }
     } else if settings::get().is_none() {
         found
     } else if opencl::is_hooked(name) {
         opencl::divert(found as usize) as _
     } else {
-        cuda::divert(name, found as usize) as _
+        exports_with(name).map_or(found, |exports| exports.divert(name, found as usize) as _)
     }
 }
 

@@ -10,5 +10,6 @@
 mod core;
 mod cuda;
 mod dlsym;
+mod hsa;
 mod markers;
 mod opencl;

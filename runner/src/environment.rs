@@ -15,7 +15,7 @@ pub fn variables(arguments: &Arguments, library: &Path, output: &Path) -> Variab
     let flag = |set: bool| set.then(|| "1".into());
     let cupti =
         if arguments.no_cupti { Some(settings::NO_CUPTI.into()) } else { arguments.cupti.clone() };
-    let [preload, layers, injections @ ..] = settings::LOADING_VARIABLES;
+    let [preload, layers, hsa_tools, injections @ ..] = settings::LOADING_VARIABLES;
     let (asan_options, asan_option) = settings::ASAN_OPTION;
     let mut variables = vec![
         (settings::OUTPUT, Some(std::path::absolute(output).unwrap_or(output.into()).into())),
@@ -38,9 +38,11 @@ pub fn variables(arguments: &Arguments, library: &Path, output: &Path) -> Variab
                 .as_ref()
                 .map(|range| format!("{}-{}", range.start(), range.end()).into()),
         ),
-        prepended(preload, library.as_os_str()),
-        prepended(layers, library.as_os_str()),
-        prepended(asan_options, asan_option.as_ref()),
+        prepended(preload, library.as_os_str(), ":"),
+        prepended(layers, library.as_os_str(), ":"),
+        prepended(hsa_tools, library.as_os_str(), " "),
+        prepended(asan_options, asan_option.as_ref(), ":"),
+        (settings::HSA_OPTION.0, Some(settings::HSA_OPTION.1.into())),
     ];
     // Each of these holds one library, and another tool may have got there first.
     let free = injections
@@ -50,9 +52,13 @@ pub fn variables(arguments: &Arguments, library: &Path, output: &Path) -> Variab
     variables
 }
 
-fn prepended(name: &'static str, ours: &OsStr) -> (&'static str, Option<OsString>) {
+fn prepended(
+    name: &'static str,
+    ours: &OsStr,
+    separator: &str,
+) -> (&'static str, Option<OsString>) {
     let theirs = std::env::var_os(name).filter(|theirs| !theirs.is_empty());
-    (name, Some(theirs.map_or(ours.into(), |theirs| [ours, &theirs].join(OsStr::new(":")))))
+    (name, Some(theirs.map_or(ours.into(), |theirs| [ours, &theirs].join(OsStr::new(separator)))))
 }
 
 pub fn apply(variables: Variables, command: &mut Command) {

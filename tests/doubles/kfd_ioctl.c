@@ -16,6 +16,9 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t event_set = PTHREAD_COND_INITIALIZER;
 static struct event {
   bool used, set, resets_itself;
+  int waiters;
+  // One more than how often it has been set.
+  uint64_t age;
 } events[KFD_SIGNAL_EVENT_LIMIT];
 // Host memory that a GPU sees at another address.
 static struct pinned {
@@ -23,8 +26,10 @@ static struct pinned {
 } pinned[MAX_PINNED];
 static int pinned_count;
 
-static void set_event(uint32_t event) {
-  events[event % KFD_SIGNAL_EVENT_LIMIT].set = true;
+static void set_event(uint32_t id) {
+  struct event *event = &events[id % KFD_SIGNAL_EVENT_LIMIT];
+  event->set = !event->resets_itself || !event->waiters;
+  event->age++;
   pthread_cond_broadcast(&event_set);
 }
 
@@ -64,26 +69,38 @@ static int create_event(struct kfd_ioctl_create_event_args *event) {
   uint32_t id = 1;
   while (id < KFD_SIGNAL_EVENT_LIMIT && events[id].used) id++;
   if (id == KFD_SIGNAL_EVENT_LIMIT) return ENOSPC;
-  events[id] = (struct event){.used = true, .resets_itself = event->auto_reset};
+  events[id] = (struct event){.used = true, .age = 1, .resets_itself = event->auto_reset};
   event->event_id = event->event_slot_index = event->event_trigger_data = id;
   event->event_page_offset = ANY_OFFSET;
   return 0;
 }
 
+// From version 1.14 of the interface, a waiter may say what age it saw last, and learns the new one.
+static uint64_t *last_age(struct kfd_event_data *wanted) { return (uint64_t *)wanted; }
+
+// Setting an event wakes all who wait for it.
 static int wait_for_events(struct kfd_ioctl_wait_events_args *wait) {
   struct kfd_event_data *wanted = (void *)wait->events_ptr;
-  uint64_t end = clock_ns(CLOCK_REALTIME) + wait->timeout * 1000000ull;
+  uint64_t end = clock_ns(CLOCK_REALTIME) + wait->timeout * 1000000ull, seen[wait->num_events];
   struct timespec deadline = {end / 1000000000, end % 1000000000};
-  wait->wait_result = KFD_IOC_WAIT_RESULT_TIMEOUT;
+#define FOR_EACH_EVENT                                        \
+  for (uint32_t index = 0; index < wait->num_events; index++) \
+    for (struct event *event = &events[wanted[index].event_id]; event; event = NULL)
+  FOR_EACH_EVENT {
+    seen[index] = event->set ? 0 : *last_age(&wanted[index]) ?: event->age;
+    event->set &= !event->resets_itself;
+    event->waiters++;
+  }
+  uint32_t woken, needed = wait->wait_for_all ? wait->num_events : 1;
   do {
-    uint32_t set = 0;
-    for (uint32_t index = 0; index < wait->num_events; index++) set += events[wanted[index].event_id].set;
-    if (set < (wait->wait_for_all ? wait->num_events : 1)) continue;
-    for (uint32_t index = 0; index < wait->num_events; index++)
-      events[wanted[index].event_id].set &= !events[wanted[index].event_id].resets_itself;
-    wait->wait_result = KFD_IOC_WAIT_RESULT_COMPLETE;
-    break;
-  } while (pthread_cond_timedwait(&event_set, &lock, &deadline) != ETIMEDOUT);
+    woken = 0;
+    FOR_EACH_EVENT woken += event->age != seen[index];
+  } while (woken < needed && pthread_cond_timedwait(&event_set, &lock, &deadline) != ETIMEDOUT);
+  FOR_EACH_EVENT {
+    event->waiters--;
+    if (woken >= needed && *last_age(&wanted[index])) *last_age(&wanted[index]) = event->age;
+  }
+  wait->wait_result = woken < needed ? KFD_IOC_WAIT_RESULT_TIMEOUT : KFD_IOC_WAIT_RESULT_COMPLETE;
   return 0;
 }
 
@@ -121,7 +138,7 @@ static int create_queue(struct kfd_ioctl_create_queue_args *queue) {
 
 static int answer(unsigned number, void *argument) {
   switch (number) {
-  ON(GET_VERSION): *AS(get_version) = (struct kfd_ioctl_get_version_args){1, 11}; return 0;
+  ON(GET_VERSION): *AS(get_version) = (struct kfd_ioctl_get_version_args){1, 15}; return 0;
   ON(GET_CLOCK_COUNTERS): return read_clocks(argument);
   ON(GET_PROCESS_APERTURES_NEW): return list_apertures(argument);
   ON(GET_TILE_CONFIG):

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use gpuprof_bindings::rocm::{hip, roctx};
 use gpuprof_bindings::{Returns, Signature, StructLayout, cuda, cupti, nvtx, opencl};
 use itertools::Itertools;
 
@@ -188,9 +189,11 @@ fn the_library_needs_only_the_c_runtime_and_exports_only_hooks() {
     }
     let symbols = inspect("nm --dynamic --defined-only --format=just-symbols");
     let others = symbols.lines().filter(|name| {
-        cuda::Function::named(name.as_bytes()).is_none() && !name.starts_with("cupti")
+        let hooked = [cuda::FUNCTIONS, hip::FUNCTIONS, roctx::FUNCTIONS].into_iter().flatten();
+        !hooked.map(|function| function.name).contains(name) && !name.starts_with("cupti")
     });
-    let wanted = "InitializeInjection InitializeInjectionNvtx2 _exit clGetLayerInfo clInitLayer clInitLayerWithProperties \
+    let wanted = "HSA_AMD_TOOL_PRIORITY InitializeInjection InitializeInjectionNvtx2 OnLoad OnUnload _exit \
+        clGetLayerInfo clInitLayer clInitLayerWithProperties \
         creat creat64 dlsym execl execle execlp execv execve execvp execvpe fexecve fopen fopen64 freopen freopen64 \
         open open64 openat openat64 popen posix_spawn posix_spawnp system";
     assert_eq!(others.sorted().join(" "), wanted);

@@ -8,8 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define REQUIRE(condition) ((condition) ? (void)0 : (fprintf(stderr, "line %d: %s\n", __LINE__, #condition), exit(1)))
-#define CHECK(call) REQUIRE((call) == HSA_STATUS_SUCCESS)
+#include "require.h"
 
 static const hsa_signal_t NO_SIGNAL;
 
@@ -56,6 +55,14 @@ static inline hsa_queue_t *new_queue(struct agent gpu, uint32_t slots) {
   hsa_queue_t *queue;
   CHECK(hsa_queue_create(gpu.handle, slots, HSA_QUEUE_TYPE_MULTI, NULL, NULL, 0, 0, &queue));
   return queue;
+}
+
+static inline void *allocate(struct agent owner, size_t bytes) {
+  void *memory;
+  CHECK(hsa_amd_memory_pool_allocate(owner.pool, bytes, 0, &memory));
+  for (int index = 0; index < gpu_count && owner.handle.handle == cpu.handle.handle; index++)
+    CHECK(hsa_amd_agents_allow_access(1, &gpus[index].handle, NULL, memory));
+  return memory;
 }
 
 static inline hsa_signal_t new_signal(long value) {

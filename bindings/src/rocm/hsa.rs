@@ -111,6 +111,7 @@ functions! {
 // here are 32 bits wide, except that dimensions are three of 16 (work-group) or 32 bits (grid).
 constants! {
     HSA_STATUS_SUCCESS: i32 = 0;
+    HSA_STATUS_ERROR: i32 = 0x1000;
     HSA_STATUS_ERROR_OUT_OF_RESOURCES: i32 = 0x1008;
     HSA_SYSTEM_INFO_TIMESTAMP_FREQUENCY: u32 = 3;
     HSA_AGENT_INFO_NAME: u32 = 0;
@@ -135,6 +136,7 @@ constants! {
     HSA_PACKET_TYPE_INVALID: u8 = 1;
     HSA_PACKET_TYPE_KERNEL_DISPATCH: u8 = 2;
     HSA_PACKET_TYPE_BARRIER_AND: u8 = 3;
+    HSA_PACKET_TYPE_BARRIER_OR: u8 = 5;
     HSA_PACKET_HEADER_BARRIER: u16 = 8;
     HSA_SIGNAL_CONDITION_LT: u32 = 2;
     HSA_AMD_SIGNAL_AMD_GPU_ONLY: u32 = 1;
@@ -164,6 +166,8 @@ structs! {
         private_segment_size: u32, group_segment_size: u32, kernel_object: u64,
         kernarg_address: usize, reserved2: u64, completion_signal: usize,
     }
+    /// What a signal's handle points to.
+    amd_signal_t { kind: i64, value: i64, _event: [u64; 2], start_ts: u64, end_ts: u64 }
     hsa_dim3_t { x: u32, y: u32, z: u32 }
     hsa_pitched_ptr_t { base: usize }
     /// `hsa_amd_profiling_async_copy_time_t` has the same layout.

@@ -3,6 +3,7 @@
 use gpuprof_format::layout::CallSlot;
 use gpuprof_format::record::{self, Allocation, Block, Record, Shape, Span, Token};
 
+use super::blocks::Change;
 use super::errno::Errno;
 use super::thread::Thread;
 use super::thunk::{Word, invoke};
@@ -60,6 +61,14 @@ impl<const N: usize> Call<N> {
         result
     }
 
+    /// The same within another call, which the slot goes on naming.
+    pub fn forward_nested(&mut self) -> Word {
+        let start = self.thread.now();
+        let result = self.forward_untimed();
+        self.span = Span { start, end: self.thread.now() };
+        result
+    }
+
     /// Calls the real function, for a call that will not be recorded.
     #[inline(always)]
     pub fn forward_untimed(&mut self) -> Word {
@@ -96,16 +105,26 @@ impl<const N: usize> Call<N> {
 
     /// Follows [`record`](Self::record).
     pub fn record_allocation(&self, block: Block) {
-        self.record_block(block, false);
+        self.record_change(Change::allocated(block));
     }
 
     /// Follows [`record`](Self::record).
     pub fn record_free(&self, block: Block) {
-        self.record_block(block, true);
+        self.record_change(Change::freed(block));
     }
 
-    fn record_block(&self, block: Block, freed: bool) {
+    /// Follows [`record`](Self::record).
+    pub fn record_change(&self, Change { block, freed, is_virtual }: Change) {
         let allocation = Allocation { block, freed, captured: self.captured, at: self.span.end };
         self.thread.record(&Record::Allocation(allocation));
+        if is_virtual {
+            self.thread.record(&Record::Virtual);
+        }
+    }
+
+    /// For the program's call to start or stop a profiler, which belongs to the window either way.
+    pub fn set_profiler_running(&mut self, running: bool) {
+        self.thread.process.set_profiler_running(running);
+        self.captured |= self.thread.begin_capturing();
     }
 }

@@ -23,6 +23,10 @@ pub enum Kind {
     /// A queue that each thread has one of, under the same handle.
     ThreadQueue,
     Kernel,
+    /// A ring of packets that the program fills itself.
+    PacketQueue,
+    /// Loaded code, as a packet names it.
+    KernelCode,
 }
 
 #[derive(Clone, Copy)]

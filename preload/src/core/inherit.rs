@@ -6,7 +6,7 @@ use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::io::Write;
 use std::sync::OnceLock;
 
-use gpuprof_format::settings::{ASAN_OPTION, LOADING_VARIABLES, shell_export};
+use gpuprof_format::settings::{ASAN_OPTION, HSA_OPTION, LOADING_VARIABLES, shell_export};
 use redhook::{hook, real};
 
 use super::symbols::Library;
@@ -35,7 +35,8 @@ pub fn remember() {
     let own =
         own.map(|(name, value)| [name.as_encoded_bytes(), value.as_encoded_bytes()].join(&b'='));
     let loading = LOADING_VARIABLES.map(|name| [name.as_bytes(), library].join(&b'='));
-    let all = own.chain(loading).chain([[ASAN_OPTION.0, ASAN_OPTION.1].join("=").into()]);
+    let options = [ASAN_OPTION, HSA_OPTION].map(|(name, value)| [name, value].join("=").into());
+    let all = own.chain(loading).chain(options);
     let _ = NEEDED.set(all.filter_map(|variable| CString::new(variable).ok()).collect());
     // These look their functions up on first use, which must not be after a `vfork`.
     let _ = (real!(execve), real!(execvpe), real!(fexecve));

@@ -2,12 +2,18 @@
 
 #[macro_use]
 pub mod thunk;
+#[macro_use]
+pub mod exports;
 
 pub mod background;
+pub mod blocks;
 pub mod call;
+mod displaced;
 pub mod errno;
 pub mod handles;
 mod inherit;
+pub mod layers;
+pub mod machine;
 mod name_clash;
 pub mod names;
 pub mod process;

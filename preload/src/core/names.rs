@@ -20,8 +20,14 @@ pub fn id_of(process: &Process, name: &[u8]) -> u32 {
     if let Some(&id) = ids.get(name) {
         return id;
     }
+    let id = define(process, name);
+    ids.insert(name.into(), id);
+    id
+}
+
+/// Gives the name a new id, even if it has one.
+pub fn define(process: &Process, name: &[u8]) -> u32 {
     let id = process.trace.new_id();
     process.trace.define(&Entry::Name { id, text: bounded_text(name, MAX_NAME_BYTES) });
-    ids.insert(name.into(), id);
     id
 }

@@ -1,6 +1,7 @@
 //! The dynamic linker, without going through our own `dlsym`.
 
 use std::ffi::{CStr, CString, OsStr, c_char, c_void};
+use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::sync::atomic::AtomicUsize;
@@ -121,6 +122,21 @@ impl Library {
     }
 }
 
+/// Another library's function of this name, even if the program has opened that privately.
+pub fn find_function_anywhere(name: &str) -> Option<usize> {
+    loaded_paths().into_iter().find_map(|path| {
+        let library = Library::loaded(&CString::new(path.as_os_str().as_bytes()).ok()?)?;
+        let found = library.find_str(name).filter(|&address| {
+            !Library::is_ours(address) && !segments_like(address, Segment::CODE).is_empty()
+        });
+        if found.is_none() {
+            // SAFETY: we have just opened it, and keep nothing of it.
+            unsafe { libc::dlclose(library.0 as *mut _) };
+        }
+        found
+    })
+}
+
 /// The paths of all loaded libraries.
 pub fn loaded_paths() -> Vec<PathBuf> {
     unsafe extern "C" fn add(info: *mut libc::dl_phdr_info, _: usize, paths: *mut c_void) -> i32 {
@@ -137,11 +153,62 @@ pub fn loaded_paths() -> Vec<PathBuf> {
     paths
 }
 
+/// The addresses of a part of a library.
+pub struct Segment {
+    pub memory: Range<usize>,
+    /// What of it comes from the file.
+    pub initialized: Range<usize>,
+}
+
+impl Segment {
+    pub const CODE: u32 = libc::PF_X;
+    pub const DATA: u32 = libc::PF_W;
+}
+
+/// All segments of this kind in a library, if one of them holds `address`.
+pub fn segments_like(address: usize, kind: u32) -> Vec<Segment> {
+    type Search = (usize, u32, Vec<Segment>);
+
+    unsafe extern "C" fn visit(
+        info: *mut libc::dl_phdr_info,
+        _: usize,
+        search: *mut c_void,
+    ) -> i32 {
+        // SAFETY: the linker passes a library's description, and our search.
+        let (info, (address, kind, found)) = unsafe { (&*info, &mut *search.cast::<Search>()) };
+        // SAFETY: the description lists that many headers.
+        let headers = unsafe {
+            Word(info.dlpi_phdr as usize).slice::<libc::Elf64_Phdr>(info.dlpi_phnum.into())
+        };
+        let alike = headers.iter().filter(|header| {
+            header.p_type == libc::PT_LOAD
+                && header.p_flags & (Segment::CODE | Segment::DATA) == *kind
+        });
+        let segment = |header: &libc::Elf64_Phdr| {
+            let start = (info.dlpi_addr + header.p_vaddr) as usize;
+            Segment {
+                memory: start..start + header.p_memsz as usize,
+                initialized: start..start + header.p_filesz as usize,
+            }
+        };
+        *found = alike.map(segment).collect();
+        let holds_address = found.iter().any(|segment| segment.memory.contains(address));
+        if !holds_address {
+            found.clear();
+        }
+        holds_address.into()
+    }
+    let mut search: Search = (address, kind, Vec::new());
+    // SAFETY: the callback takes the search for what it is.
+    unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut search).cast()) };
+    search.2
+}
+
 /// Makes the pages that hold these addresses writable.
 ///
 /// # Safety
 /// They hold data, not code.
-pub unsafe fn make_writable(addresses: std::ops::Range<usize>) -> bool {
+pub unsafe fn make_writable(addresses: Range<usize>) -> bool {
     let start = addresses.start / rustix::param::page_size() * rustix::param::page_size();
     // SAFETY: pages of data lose nothing by becoming writable.
     unsafe {

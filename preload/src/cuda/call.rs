@@ -6,7 +6,7 @@ use std::ops::{Deref, DerefMut};
 use gpuprof_bindings::cuda::{CUDA_ERROR_NOT_FOUND, CUDA_SUCCESS, FUNCTIONS, Function};
 use gpuprof_format::catalog::function_id;
 
-use super::install;
+use super::install::FRONT;
 use crate::core::call::Call;
 use crate::core::process::Process;
 use crate::core::thread::Thread;
@@ -66,7 +66,9 @@ impl<const N: usize> CuCall<N> {
         arguments: [Word; N],
         hook: impl FnOnce(&mut Self) -> Word,
     ) -> Word {
-        let Some(real) = install::real(route, function) else { return CUDA_ERROR_NOT_FOUND.into() };
+        let Some(real) = FRONT.real(route, function as usize) else {
+            return CUDA_ERROR_NOT_FOUND.into();
+        };
         if let Some(_inside) = Inside::enter()
             && let Some(thread) = Thread::current()
         {

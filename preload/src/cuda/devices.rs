@@ -4,11 +4,12 @@ use std::ffi::CStr;
 use std::sync::{Once, OnceLock};
 
 use gpuprof_bindings::cuda::Function::*;
-use gpuprof_format::catalog::{Device, DeviceKind, Entry};
+use gpuprof_format::catalog::{Device, DeviceKind};
 
 use gpuprof_format::ring::Announcement;
 
 use super::driver;
+use crate::core::machine;
 use crate::core::process::Process;
 use crate::core::thunk::Word;
 
@@ -62,10 +63,9 @@ fn define(process: &Process, ordinal: u32) -> Defined {
             driver::get(cuDeviceTotalMem_v2, |bytes| [bytes, ordinal.into()]),
         )
     };
-    let (id, bus) =
-        (process.trace.new_id(), text(cuDeviceGetPCIBusId).map(|bus| bus.to_lowercase()));
-    process.trace.define(&Entry::Device(Device {
-        id,
+    let bus = text(cuDeviceGetPCIBusId).map(|bus| bus.to_lowercase());
+    let device = Device {
+        id: 0,
         identity: uuid
             .map(Device::identity_of)
             .or(bus.clone())
@@ -76,6 +76,6 @@ fn define(process: &Process, ordinal: u32) -> Defined {
         bus: bus.clone(),
         node: None,
         memory_bytes,
-    }));
-    Defined { id, bus, announced: Once::new() }
+    };
+    Defined { id: machine::define_device(process, device), bus, announced: Once::new() }
 }

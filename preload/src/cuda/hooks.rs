@@ -6,50 +6,26 @@ use gpuprof_format::record::MemoryKind;
 use super::call::CuCall;
 use super::copies::End::{Array, At};
 use super::copies::{self, Copy};
-use super::install::{DIVERTED, EXPORTED};
+use super::memory::PHYSICAL;
 use super::streams::Stream;
 use super::{devices, graphs, install, kernels, memory, streams, submit};
-use crate::core::thunk::{Hook, Thunk, Word};
-
-/// Each entry is `functions => |call, arguments| body`. It exports each function, and gives it a
-/// second thunk to hand out.
-macro_rules! hooks {
-    ($($($name:ident)|+ => |$call:ident, $arguments:pat_param| $body:expr;)*) => {
-        pub fn diverted(function: Function) -> Option<usize> {
-            match function {
-                $($(Function::$name => {
-                    const N: usize = Function::$name.signature().arity;
-                    define_hook!(This, N, |route, arguments| {
-                        let $arguments = arguments;
-                        CuCall::intercept(route, Function::$name, arguments, |$call| $body)
-                    });
-                    #[unsafe(no_mangle)]
-                    #[unsafe(naked)]
-                    unsafe extern "C" fn $name() {
-                        std::arch::naked_asm!("jmp {}", sym Thunk::<N>::entry::<This, EXPORTED>)
-                    }
-                    Some(Thunk::<N>::entry::<This, DIVERTED> as *const () as usize)
-                })+)*
-                _ => None,
-            }
-        }
-    };
-}
+use crate::core::thunk::Word;
 
 /// The stream of the calls that take none.
 const DEFAULT: Word = Word::NULL;
 const ONE: Word = Word(1);
 
-hooks! {
+export_hooks! {
+    CuCall::intercept;
+
     cuInit => |call, _| install::initialize(call);
     cuGetProcAddress | cuGetProcAddress_v2 => |call, [_, place, ..]| install::get_proc_address(call, place);
     cuProfilerStart => |call, _| {
-        call.thread.process.set_profiler_running(true);
-        call.captured = call.thread.begin_capturing();
+        call.set_profiler_running(true);
         call.run(|_| {})
     };
     cuProfilerStop => |call, _| {
-        call.thread.process.set_profiler_running(false);
+        call.set_profiler_running(false);
         call.run(|_| {})
     };
 
@@ -185,9 +161,9 @@ hooks! {
         => |call, [place, bytes, .., stream]| call.run(|call| memory::allocated_in_stream(call, place, bytes, stream));
     cuMemFree_v2 | cuMemFreeHost | cuMemFreeAsync | cuMemFreeAsync_ptsz => |call, [address, ..]| memory::free(call, address);
     cuMemCreate => |call, [place, bytes, properties, _]| call.run(|call| memory::created(call, place, bytes, properties));
-    cuMemMap => |call, [address, _, _, handle, _]| call.run(|_| memory::mapped(address, handle));
+    cuMemMap => |call, [address, _, _, handle, _]| call.run(|_| PHYSICAL.mapped(address, handle));
     cuMemRetainAllocationHandle => |call, [place, address]| {
-        call.run_minor(|_| memory::retained(place.read().unwrap_or_default(), address))
+        call.run_minor(|_| PHYSICAL.retained(place.read().unwrap_or_default(), address))
     };
     cuMemRelease => |call, [handle]| memory::release(call, handle);
     cuMemUnmap => |call, [address, bytes]| call.run(|call| memory::unmapped(call, address, bytes));

@@ -5,7 +5,6 @@ mod call;
 mod copies;
 mod cupti;
 mod devices;
-mod displaced;
 mod driver;
 mod graphs;
 mod hooks;
@@ -15,4 +14,5 @@ mod memory;
 mod streams;
 mod submit;
 
-pub use install::{before_lookup, divert, is_empty_export, is_hooked};
+pub use cupti::Guards;
+pub use install::FRONT;

@@ -5,6 +5,7 @@ use std::sync::Mutex;
 use gpuprof_bindings::nvtx::*;
 use gpuprof_format::record::{MAX_MARKER_BYTES, bounded_text};
 
+use super::narrow;
 use crate::core::errno::Errno;
 use crate::core::process::{PerProcess, Process};
 
@@ -123,11 +124,6 @@ fn register(process: &'static Process, text: String) -> Word {
 unsafe fn registered(handle: Word) -> &'static str {
     // SAFETY: the caller's promise.
     unsafe { (handle.0 as *const String).as_ref() }.map_or("", String::as_str)
-}
-
-unsafe fn narrow(text: Word) -> String {
-    // SAFETY: it is null or a C string.
-    bounded_text(unsafe { text.text() }, MAX_MARKER_BYTES)
 }
 
 unsafe fn wide(text: Word) -> String {

@@ -6,14 +6,15 @@ use gpuprof_bindings::opencl::Function::{
     clGetContextInfo, clGetDeviceIDs, clGetDeviceInfo, clGetPlatformInfo,
 };
 use gpuprof_bindings::opencl::*;
-use gpuprof_format::catalog::{Device, DeviceKind, Entry};
+use gpuprof_bindings::rocm::{opencl as amd, topology};
+use gpuprof_format::catalog::{Device, DeviceKind};
 
 use gpuprof_format::ring::Announcement;
 
 use super::driver::Driver;
 use crate::core::process::Process;
 use crate::core::thunk::Word;
-use crate::core::{Map, empty_map, lock};
+use crate::core::{Map, empty_map, lock, machine};
 
 static IDS: Mutex<Map<Word, u32>> = empty_map();
 
@@ -34,13 +35,11 @@ pub unsafe fn id_of(process: &Process, driver: &Driver, mut device: Word) -> u32
         }
         let described = describe(driver, device);
         *lock(&IDS).entry(device).or_insert_with(|| {
-            let id = process.trace.new_id();
             described
                 .bus
                 .iter()
                 .for_each(|bus| process.trace.announce(&Announcement::Device(bus.clone())));
-            process.trace.define(&Entry::Device(Device { id, ..described }));
-            id
+            machine::define_device(process, described)
         })
     }
 }
@@ -72,6 +71,10 @@ unsafe fn describe(driver: &Driver, device: Word) -> Device {
         let bus = bus.flatten().map(|[domain, bus, slot, function]: [u32; 4]| {
             format!("{domain:04x}:{bus:02x}:{slot:02x}.{function:x}")
         });
+        let node =
+            has("cl_amd_device_attribute_query").then(|| amd_node(driver, device, bus.as_deref()));
+        let node = node.flatten();
+        let bus = node.as_ref().and_then(topology::Node::bus).or(bus);
         let kind = match driver.info::<u64>(clGetDeviceInfo, device, CL_DEVICE_TYPE).unwrap_or(0) {
             kind if kind & CL_DEVICE_TYPE_GPU != 0 => DeviceKind::Gpu,
             kind if kind & CL_DEVICE_TYPE_CPU != 0 => DeviceKind::Cpu,
@@ -79,6 +82,8 @@ unsafe fn describe(driver: &Driver, device: Word) -> Device {
         };
         // CPU drivers give all their devices one UUID, or none.
         let uuid = uuid.flatten().filter(|&uuid| uuid != [0; 16] && kind != DeviceKind::Cpu);
+        // The partitions of an AMD GPU can share a UUID too.
+        let uuid = uuid.filter(|_| node.is_none());
         Device {
             id: 0,
             identity: uuid
@@ -89,10 +94,22 @@ unsafe fn describe(driver: &Driver, device: Word) -> Device {
             name,
             vendor: text(CL_DEVICE_VENDOR),
             bus,
-            node: None,
+            node: node.map(|node| node.id),
             memory_bytes: driver.info(clGetDeviceInfo, device, CL_DEVICE_GLOBAL_MEM_SIZE),
         }
     }
+}
+
+/// The node of an AMD GPU. Its driver may not tell the PCI domain, so the rest has to be unique.
+unsafe fn amd_node(driver: &Driver, device: Word, bus: Option<&str>) -> Option<topology::Node> {
+    // SAFETY: the device is live, and has the extension that gives this property.
+    let place: amd::Topology =
+        unsafe { driver.info(clGetDeviceInfo, device, amd::CL_DEVICE_TOPOLOGY_AMD) }?;
+    let mut nodes = topology::nodes().into_iter().filter(|node| {
+        node.property("location_id") == Some(place.location())
+            && node.bus().is_some_and(|own| bus.is_none_or(|bus| bus == own))
+    });
+    nodes.next().filter(|_| nodes.next().is_none())
 }
 
 /// Tells a device by its platform, its name and how many of that name come before it.

@@ -19,7 +19,7 @@ use super::hooks;
 use crate::core::process::Process;
 use crate::core::symbols::{Library, make_writable};
 use crate::core::thunk::Word;
-use crate::core::{lock, settings};
+use crate::core::{layers, lock, settings};
 
 /// What each route in use was taken for: a driver's entry point, or a table.
 static ROUTE_KEYS: Mutex<Vec<usize>> = Mutex::new(Vec::new());
@@ -138,6 +138,7 @@ unsafe fn patch_platform(first_choice: &'static Driver, platform: Word) -> Optio
         return None;
     }
     hook_table(driver, slots);
+    layers::add_traced_driver(driver.real(Function::clGetPlatformInfo));
     ANY_DRIVER_PATCHED.store(true, Relaxed);
     Some(())
 }

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use super::{Cupti, locate};
 use crate::core::errno::Errno;
+use crate::core::exports::Exports;
 use crate::core::symbols::Library;
 
 pub const CAUSE: &str = "the program's own profiler is using CUPTI, which has one user at a time. Turn that profiler off to time all launches";
@@ -53,15 +54,23 @@ fn find(name: &[u8]) -> Option<&'static Guarded> {
     GUARDED.iter().find(|guarded| guarded.name.as_bytes() == name)
 }
 
-pub fn is_guarded(name: &CStr) -> bool {
-    find(name.to_bytes()).is_some()
-}
+pub struct Guards;
 
-pub fn divert(name: &CStr, address: usize) -> usize {
-    find(name.to_bytes()).map_or(address, |guarded| {
-        guarded.looked_up.store(address, Relaxed);
-        guarded.diverted as usize
-    })
+impl Exports for Guards {
+    fn has(&self, name: &CStr) -> bool {
+        find(name.to_bytes()).is_some()
+    }
+
+    fn is_loaded(&self, _: &CStr) -> bool {
+        super::is_loaded()
+    }
+
+    fn divert(&self, name: &CStr, address: usize) -> usize {
+        find(name.to_bytes()).map_or(address, |guarded| {
+            guarded.looked_up.store(address, Relaxed);
+            guarded.diverted as usize
+        })
+    }
 }
 
 pub fn check_unclaimed() -> Result<(), String> {

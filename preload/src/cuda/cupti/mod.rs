@@ -26,7 +26,7 @@ use crate::core::thread::Thread;
 use crate::core::thunk::{Word, invoke};
 
 pub use exact::measure;
-pub use guard::{divert, is_guarded};
+pub use guard::Guards;
 
 const ACTIVITY_KINDS: [u32; 4] = [
     CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL,

@@ -1,0 +1,54 @@
+//! Where each function is in the tables that ROCr hands to a tool, from ROCm 5.2 on.
+
+use super::hsa::{ApiTableVersion, Function};
+
+/// The major versions of the table of tables: ROCm 5, 6.0 and later.
+pub const ROOT_MAJORS: [u32; 3] = [1, 2, 3];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Table {
+    Core,
+    Amd,
+    Image,
+}
+
+/// Slots of AMD's table after ROCm 7.0, whose headers no test has.
+pub mod later {
+    pub const COUNTED_QUEUE_ACQUIRE: usize = 76;
+    pub const MEMORY_ASYNC_BATCH_COPY: usize = 78;
+    pub const QUEUE_CREATE: usize = 86;
+    /// What comes from here on is unknown.
+    pub const END: usize = 87;
+    /// The `AmdFormat` of a vendor's packet that launches a kernel.
+    pub const EXTENDED_DISPATCH_FORMAT: u8 = 3;
+}
+
+impl ApiTableVersion {
+    pub fn slots(self) -> usize {
+        (self.minor_id as usize).saturating_sub(size_of::<Self>()) / size_of::<usize>()
+    }
+}
+
+impl Table {
+    /// The functions in its slots, from the first on. None if the layout is unknown.
+    pub fn functions(self, version: ApiTableVersion) -> Option<Vec<Function>> {
+        use Function::*;
+        const AMD_SLOTS_OF_ROCM_5_6: usize = 55;
+        let (first, end) = match self {
+            Self::Core => (hsa_init, hsa_amd_coherency_get_type as usize),
+            Self::Amd => (hsa_amd_coherency_get_type, hsa_ext_image_get_capability as usize),
+            Self::Image => (hsa_ext_image_get_capability, Function::ALL.len()),
+        };
+        let inserted: &[Function] = match (self, version.major_id, version.slots()) {
+            // ROCm 5.6 put two in the middle of the table, and kept its version.
+            (Self::Amd, 1, 48 | 51) => {
+                &[hsa_amd_memory_async_copy_on_engine, hsa_amd_memory_copy_engine_status]
+            }
+            (Self::Amd, 1, AMD_SLOTS_OF_ROCM_5_6) | (Self::Amd, 2, AMD_SLOTS_OF_ROCM_5_6..) => &[],
+            (Self::Core | Self::Image, 1 | 2, slots) if slots >= end - first as usize => &[],
+            _ => return None,
+        };
+        let all = Function::ALL.get(first as usize..end)?.iter().copied();
+        Some(all.filter(|function| !inserted.contains(function)).take(version.slots()).collect())
+    }
+}

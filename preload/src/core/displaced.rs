@@ -1,0 +1,39 @@
+//! Undoes the binding of a library's own variables to our exported functions of the same names.
+
+use std::ffi::CStr;
+
+use super::Map;
+use super::symbols::{Library, Segment, make_writable, segments_like};
+use super::thunk::Word;
+
+/// If the library at `caller` has a variable called `name`, points its references to `exports` at
+/// its own variables.
+pub fn restore_variables<'a>(
+    caller: usize,
+    name: &CStr,
+    exports: impl Iterator<Item = &'a str>,
+) -> Option<()> {
+    let library = Library::containing(caller)?;
+    let segments = segments_like(library.find(name)?, Segment::DATA);
+    let is_variable = |address: &usize| segments.iter().any(|data| data.memory.contains(address));
+    library.find(name).filter(is_variable)?;
+    let ours = Library::containing(make_writable as *const () as usize)?;
+    let own: Map<usize, usize> = exports
+        .filter_map(|name| ours.find_str(name).zip(library.find_str(name).filter(is_variable)))
+        .collect();
+    for Segment { initialized, .. } in &segments {
+        let start = initialized.start.next_multiple_of(size_of::<usize>());
+        for place in (start..initialized.end.saturating_sub(size_of::<usize>() - 1))
+            .step_by(size_of::<usize>())
+            .map(Word)
+        {
+            // SAFETY: the word is in the library's data, and only the linker puts our address there.
+            unsafe {
+                if let Some(&variable) = own.get(&place.read()?) {
+                    make_writable(place.0..place.0 + 1).then(|| place.write(variable))?;
+                }
+            }
+        }
+    }
+    Some(())
+}

@@ -1,0 +1,133 @@
+//! Hooks in front of a vendor's library, however the program reaches that.
+//!
+//! A program that links the library finds our exports first. One that asks `dlsym` is handed a hook.
+
+use std::ffi::CStr;
+
+use gpuprof_bindings::Signature;
+
+use super::displaced;
+use super::symbols::{FunctionTable, Library};
+
+/// The route of calls to our exports.
+pub const EXPORTED: usize = 0;
+/// The route of calls to addresses that we handed out. It has real functions of its own, since
+/// another preloaded library may stand behind our exports and look the vendor's up in turn.
+pub const DIVERTED: usize = 1;
+
+/// A family of functions that we export, as our `dlsym` sees it.
+pub trait Exports: Sync {
+    fn has(&self, name: &CStr) -> bool;
+    /// Whether the vendor's function of this name is in the process.
+    fn is_loaded(&self, name: &CStr) -> bool;
+    /// Returns what to hand out for the symbol of this name at this address.
+    fn divert(&self, name: &CStr, address: usize) -> usize;
+    /// The code at `caller` is about to look up a name, which need not be one of these.
+    fn before_lookup(&self, _name: &CStr, _caller: usize) {}
+}
+
+/// What a [`Front`] needs to know. Functions go by their index.
+pub struct Vendor {
+    pub functions: &'static [Signature],
+    /// A quick test, as every lookup of the program passes here.
+    pub may_be_named: fn(&[u8]) -> bool,
+    /// The hook to hand out for a function, if it has one.
+    pub diverted: fn(usize) -> Option<usize>,
+    /// Finds a function outside the global scope, where a Python extension's libraries are.
+    pub loaded: fn(&str) -> Option<usize>,
+    /// The same for a function that has been called.
+    pub load: fn(&str) -> Option<usize>,
+    pub describe_api: fn(),
+}
+
+pub struct Front<const N: usize> {
+    vendor: Vendor,
+    behind_exports: FunctionTable<N>,
+    behind_diverted: FunctionTable<N>,
+}
+
+impl<const N: usize> Front<N> {
+    pub const fn new(vendor: Vendor) -> Self {
+        Self { vendor, behind_exports: FunctionTable::new(), behind_diverted: FunctionTable::new() }
+    }
+
+    #[inline(always)]
+    pub fn real(&self, route: usize, index: usize) -> Option<usize> {
+        if route == DIVERTED {
+            return self.behind_diverted.get(index);
+        }
+        self.behind_exports.get_or_find(index, || {
+            let name = self.vendor.functions.get(index)?.name;
+            (self.vendor.describe_api)();
+            Library::NEXT.find_str(name).or_else(|| (self.vendor.load)(name))
+        })
+    }
+
+    /// The hook to hand out in place of the function at this address.
+    pub fn hook_for(&self, index: usize, address: usize) -> Option<usize> {
+        (self.vendor.describe_api)();
+        // Opening the library again pins it, so that the address stays good.
+        Library::containing(address);
+        (self.vendor.diverted)(index).filter(|_| self.behind_diverted.adopt(index, address))
+    }
+
+    fn hooked(&self) -> impl Iterator<Item = (usize, &'static str)> {
+        let names = self.vendor.functions.iter().map(|function| function.name).enumerate();
+        names.filter(|&(index, _)| (self.vendor.diverted)(index).is_some())
+    }
+
+    fn index_of(&self, name: &CStr) -> Option<usize> {
+        let name = Some(name.to_bytes()).filter(|name| (self.vendor.may_be_named)(name))?;
+        self.hooked().find(|(_, known)| known.as_bytes() == name).map(|(index, _)| index)
+    }
+}
+
+impl<const N: usize> Exports for Front<N> {
+    fn has(&self, name: &CStr) -> bool {
+        self.index_of(name).is_some()
+    }
+
+    fn is_loaded(&self, name: &CStr) -> bool {
+        name.to_str().ok().and_then(self.vendor.loaded).is_some()
+    }
+
+    fn divert(&self, name: &CStr, address: usize) -> usize {
+        self.index_of(name).and_then(|index| self.hook_for(index, address)).unwrap_or(address)
+    }
+
+    /// Some libraries keep the vendor's functions in variables of the same names, which our exports
+    /// displace. Before one stores the result of a lookup there, it gets its own variables back.
+    fn before_lookup(&self, name: &CStr, caller: usize) {
+        if (self.vendor.may_be_named)(name.to_bytes()) {
+            displaced::restore_variables(caller, name, self.hooked().map(|(_, name)| name));
+        }
+    }
+}
+
+/// Takes a function that intercepts a call, and entries of `functions => |call, arguments| body`.
+/// It exports each function, and defines `diverted`, which gives a second thunk to hand out.
+macro_rules! export_hooks {
+    ($intercept:path; $($($name:ident)|+ => |$call:ident, $arguments:pat_param| $body:expr;)*) => {
+        pub fn diverted(function: Function) -> Option<usize> {
+            use $crate::core::exports::{DIVERTED, EXPORTED};
+            use $crate::core::thunk::{Hook, Thunk};
+            #[allow(unreachable_patterns, reason = "some APIs have functions that we only call")]
+            match function {
+                $($(Function::$name => {
+                    const N: usize = Function::$name.signature().arity;
+                    define_hook!(This, N, |route, arguments| {
+                        let $arguments = arguments;
+                        $intercept(route, Function::$name, arguments, |$call| $body)
+                    });
+                    #[unsafe(no_mangle)]
+                    #[unsafe(naked)]
+                    unsafe extern "C" fn $name() {
+                        std::arch::naked_asm!("jmp {}", sym Thunk::<N>::entry::<This, EXPORTED>)
+                    }
+                    Some(Thunk::<N>::entry::<This, DIVERTED> as *const () as usize)
+                })+)*
+                _ => None,
+            }
+        }
+    };
+}

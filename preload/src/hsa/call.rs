@@ -1,0 +1,120 @@
+//! An intercepted HSA call.
+
+use std::ops::{Deref, DerefMut};
+
+use gpuprof_bindings::Returns;
+use gpuprof_bindings::rocm::hsa::{Function, HSA_STATUS_SUCCESS};
+
+use super::{cause, runtime};
+use crate::core::blocks::Change;
+use crate::core::call::Call;
+use crate::core::layers;
+use crate::core::thread::Thread;
+use crate::core::thunk::{Word, invoke};
+
+pub struct HsaCall<const N: usize> {
+    call: Call<N>,
+    returns_status: bool,
+}
+
+impl<const N: usize> HsaCall<N> {
+    /// Runs `hook` on the call, or just forwards it if there is nowhere to record.
+    ///
+    /// # Safety
+    /// The arguments are those of a call to this function, which the runtime has.
+    #[inline(always)]
+    pub unsafe fn intercept(
+        function: Function,
+        arguments: [Word; N],
+        hook: impl FnOnce(&mut Self) -> Word,
+    ) -> Word {
+        let real = runtime::address(function);
+        // SAFETY: the caller's promise.
+        unsafe {
+            let Some(thread) = Thread::current() else { return invoke(real, arguments) };
+            let call = Call::new(thread, runtime::id_of(function), real, arguments);
+            hook(&mut Self {
+                call,
+                returns_status: function.signature().returns == Returns::Status,
+            })
+        }
+    }
+
+    /// Whether it comes from a driver whose work another back end records.
+    pub fn is_recorded_elsewhere(&self) -> bool {
+        cause::hip_call().is_none() && layers::is_called_by_traced_driver()
+    }
+
+    #[inline(always)]
+    fn status(&self, result: Word) -> i32 {
+        if self.returns_status { result.i32() } else { HSA_STATUS_SUCCESS }
+    }
+
+    /// Forwards and records the call. Within a HIP call it is a minor one.
+    #[inline(always)]
+    pub fn run(&mut self) -> Word {
+        if cause::hip_call().is_some() {
+            return self.run_minor();
+        }
+        let result = self.forward();
+        self.record(self.status(result));
+        result
+    }
+
+    /// Forwards a call that is recorded only with `--all-calls`.
+    #[inline(always)]
+    pub fn run_minor(&mut self) -> Word {
+        if !self.thread.process.settings.all_calls {
+            return self.forward_untimed();
+        }
+        let result =
+            if cause::hip_call().is_some() { self.forward_nested() } else { self.forward() };
+        self.record(self.status(result));
+        result
+    }
+
+    /// The same with another function in the real one's place, if the runtime has that.
+    ///
+    /// # Safety
+    /// It takes the same arguments.
+    pub unsafe fn run_minor_through(&self, other: usize) -> Option<Word> {
+        (other != 0).then(|| {
+            // SAFETY: the caller's promise.
+            let call = unsafe { Call::new(self.thread, self.function, other, self.arguments) };
+            Self { call, ..*self }.run_minor()
+        })
+    }
+
+    /// Runs `then` if the result is a success.
+    #[inline(always)]
+    pub fn on_success(&self, result: Word, then: impl FnOnce(&Self)) -> Word {
+        if result.i32() == HSA_STATUS_SUCCESS {
+            then(self);
+        }
+        result
+    }
+
+    /// Follows [`run`](Self::run). Within a HIP call it becomes that call's.
+    pub fn changed(&self, change: Change) {
+        match cause::hip_call() {
+            Some(_) => cause::defer(change),
+            None => self.record_change(change),
+        }
+    }
+}
+
+impl<const N: usize> Deref for HsaCall<N> {
+    type Target = Call<N>;
+
+    #[inline(always)]
+    fn deref(&self) -> &Call<N> {
+        &self.call
+    }
+}
+
+impl<const N: usize> DerefMut for HsaCall<N> {
+    #[inline(always)]
+    fn deref_mut(&mut self) -> &mut Call<N> {
+        &mut self.call
+    }
+}

@@ -1,0 +1,151 @@
+//! Keeps ROCr 5 from aborting on a full queue.
+//!
+//! When the hardware's queue has no room, the runtime holds a rewrite back and tries again later.
+//! Before ROCm 6 it then goes on to the next packet of the program's ring, and aborts or reorders
+//! them. So where another packet follows, we wait for room. If none comes soon, as the device may be
+//! waiting for the program, we hide that packet until the runtime has stopped at it.
+
+use std::sync::MutexGuard;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::time::{Duration, Instant};
+
+use gpuprof_bindings::rocm::hsa::{Function, HSA_PACKET_TYPE_INVALID};
+use gpuprof_format::record::NO_TOKEN;
+
+use super::completions::{InFlight, Pending};
+use super::packets::{Packets, barrier};
+use super::queues::Queue;
+use super::runtime;
+use crate::core::lock;
+use crate::core::thread::Thread;
+use crate::core::thunk::Word;
+
+const PATIENCE: Duration = Duration::from_millis(10);
+const STEP: Duration = Duration::from_micros(20);
+/// The runtime keeps a slot free and may use another, and the read index may lag by one.
+const RESERVED_SLOTS: u64 = 3;
+
+static NEEDED: AtomicBool = AtomicBool::new(false);
+
+pub fn set_needed(needed: bool) {
+    NEEDED.store(needed, Relaxed);
+}
+
+#[inline(always)]
+pub fn is_needed() -> bool {
+    NEEDED.load(Relaxed)
+}
+
+/// The hardware's queue is out of sight, so its packets are counted.
+#[derive(Default)]
+pub struct Congestion {
+    written: u64,
+    /// Up to the last one that has a signal of ours.
+    tracked: u64,
+    /// Up to the last of those that has ended.
+    consumed: u64,
+    /// Its index in the program's ring, and its header.
+    hidden: Option<(u64, u16)>,
+}
+
+impl Congestion {
+    /// Notes that the last of these further packets has a signal of ours, and returns its count.
+    #[inline(always)]
+    pub fn track(&mut self, packets: usize) -> u64 {
+        self.tracked = self.written + packets as u64;
+        self.tracked
+    }
+
+    #[inline(always)]
+    pub fn reached(&mut self, count: u64) {
+        self.consumed = self.consumed.max(count);
+    }
+
+    fn fits(&self, queue: &Queue) -> bool {
+        self.written - self.consumed + RESERVED_SLOTS <= queue.ring.size.into()
+    }
+}
+
+/// Returns when `packets` may be passed on. `next` is the index after theirs in the program's ring.
+#[inline(always)]
+pub fn make_room(
+    thread: &Thread,
+    queue: &Queue,
+    mut in_flight: MutexGuard<InFlight>,
+    packets: &mut Packets,
+    next: u64,
+) {
+    let untracked =
+        in_flight.congestion.written + packets.len() as u64 - in_flight.congestion.tracked;
+    if untracked > u64::from(queue.ring.size / 2) {
+        add_probe(thread, queue, &mut in_flight, packets);
+    }
+    in_flight.congestion.written += packets.len() as u64;
+    if !in_flight.congestion.fits(queue) {
+        drop(in_flight);
+        wait_or_hide(thread, queue, next);
+    }
+}
+
+/// Its end will tell that the packets before it have left the queue.
+#[cold]
+fn add_probe(thread: &Thread, queue: &Queue, in_flight: &mut InFlight, packets: &mut Packets) {
+    if let Some(signal) = in_flight.take_signal(thread, queue) {
+        let mut probe = barrier(signal);
+        // Without the barrier bit, it holds nothing up.
+        probe.header &= 0xff;
+        packets.push(probe);
+        let pending = Pending {
+            signal,
+            theirs: Word::NULL,
+            token: NO_TOKEN,
+            submitted_ns: 0,
+            kernel_on: None,
+        };
+        in_flight.push(pending, packets.len());
+    }
+}
+
+#[cold]
+fn wait_or_hide(thread: &Thread, queue: &Queue, next: u64) {
+    let deadline = Instant::now() + PATIENCE;
+    // The runtime read the write index before it began, and goes no further.
+    while next < queue.write_index() {
+        let mut in_flight = lock(&queue.in_flight);
+        in_flight.collect_oldest(thread, usize::MAX);
+        if in_flight.congestion.fits(queue) {
+            return;
+        }
+        if Instant::now() >= deadline {
+            // A ring that is full wraps round to a packet that has been processed.
+            let is_next = next - queue.read_index() < queue.ring.size.into();
+            let header = queue.header(next).load(Acquire);
+            if is_next && header as u8 != HSA_PACKET_TYPE_INVALID {
+                queue.header(next).store(HSA_PACKET_TYPE_INVALID.into(), Release);
+                in_flight.congestion.hidden = Some((next, header));
+            }
+            return;
+        }
+        drop(in_flight);
+        std::thread::sleep(STEP);
+    }
+}
+
+/// Shows the runtime a hidden packet, if it has stopped there. Returns whether there was one.
+pub fn resume(queue: &Queue, mut in_flight: MutexGuard<InFlight>) -> bool {
+    let Some((index, header)) = in_flight.congestion.hidden else { return false };
+    if queue.read_index() >= index {
+        in_flight.congestion.hidden = None;
+        drop(in_flight);
+        queue.header(index).store(header, Release);
+        // SAFETY: the queue is live.
+        unsafe {
+            runtime::value(
+                Function::hsa_signal_store_screlease,
+                [Word(queue.ring.doorbell_signal), Word(index as usize)],
+            )
+        };
+    }
+    true
+}

@@ -1,0 +1,149 @@
+//! HIP's calls. What they cause is recorded beneath them, by the hooks on HSA.
+
+use gpuprof_bindings::rocm::hip::{FUNCTIONS, Function, hipErrorNoDevice, hipSuccess};
+use gpuprof_format::catalog::function_id;
+
+use super::{cause, completions, install};
+use crate::core::call::Call;
+use crate::core::exports::{Front, Vendor};
+use crate::core::process::Process;
+use crate::core::symbols::find_function_anywhere;
+use crate::core::thread::Thread;
+use crate::core::thunk::{Word, invoke};
+
+const API: u8 = 3;
+
+pub static FRONT: Front<{ FUNCTIONS.len() }> = Front::new(Vendor {
+    functions: FUNCTIONS,
+    may_be_named: |name| name.starts_with(b"hip") || name.starts_with(b"_Z24hip"),
+    diverted: |index| diverted(*Function::ALL.get(index)?),
+    loaded: find_function_anywhere,
+    load: find_function_anywhere,
+    describe_api,
+});
+
+fn describe_api() {
+    let Some(process) = Process::current() else { return };
+    process.describe_api(API, "hip", false, FUNCTIONS);
+    if std::env::var("AMD_DIRECT_DISPATCH").is_ok_and(|value| matches!(&*value, "0" | "false")) {
+        process.notice(
+            "With AMD_DIRECT_DISPATCH=0, HIP submits work from threads of its own, so kernels and copies have those threads' calls and no markers. Unset it to tie them to HIP's calls.",
+        );
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Role {
+    Submits,
+    MayWait,
+    /// Recorded only with `--all-calls`, or if it gives a device work or allocates.
+    Minor,
+}
+
+struct HipCall<const N: usize>(Call<N>);
+
+impl<const N: usize> HipCall<N> {
+    /// Runs `hook` on the call, or just forwards it if it is HIP's own or cannot be recorded.
+    ///
+    /// # Safety
+    /// The arguments are those of a call to this function.
+    #[inline(always)]
+    unsafe fn intercept(
+        route: usize,
+        function: Function,
+        arguments: [Word; N],
+        hook: impl FnOnce(&mut Self) -> Word,
+    ) -> Word {
+        let Some(real) = FRONT.real(route, function as usize) else {
+            return hipErrorNoDevice.into();
+        };
+        let id = function_id(API, function.unmangled() as u16);
+        // SAFETY: the caller's promise.
+        unsafe {
+            match Thread::current().filter(|_| cause::hip_call().is_none()) {
+                Some(thread) => hook(&mut Self(Call::new(thread, id, real, arguments))),
+                None => invoke(real, arguments),
+            }
+        }
+    }
+
+    #[inline(never)]
+    fn run(&mut self, role: Role) -> Word {
+        let call = &mut self.0;
+        let (result, work, changes) = cause::within_hip_call(call.captured, || call.forward());
+        match work {
+            Some(token) if result.i32() == hipSuccess => cause::record(call, token),
+            None if role == Role::Minor && changes.is_empty() => call.record_minor(result.i32()),
+            _ => call.record(result.i32()),
+        }
+        changes.into_iter().for_each(|change| call.record_change(change));
+        if role == Role::MayWait {
+            completions::after_wait(call.thread);
+            if result.i32() == hipSuccess && !install::was_offered() {
+                call.thread.process.notice(
+                    "HIP's kernels, copies and allocations are not recorded, because no HSA runtime loaded gpuprof. See that the program leaves HSA_TOOLS_LIB and HSA_TOOLS_ROCPROFILER_V1_TOOLS alone.",
+                );
+            }
+        }
+        result
+    }
+}
+
+export_hooks! {
+    HipCall::intercept;
+
+    hipDrvLaunchKernelEx | hipDrvMemcpy3DAsync | hipExtLaunchKernel
+    | hipExtLaunchMultiKernelMultiDevice | hipExtModuleLaunchKernel | hipFreeAsync | hipGraphLaunch
+    | hipGraphLaunch_spt | hipHccModuleLaunchKernel | hipLaunchByPtr | hipLaunchCooperativeKernel
+    | hipLaunchCooperativeKernelMultiDevice | hipLaunchCooperativeKernel_spt | hipLaunchKernel
+    | hipLaunchKernelExC | hipLaunchKernel_spt | hipMallocAsync | hipMallocFromPoolAsync
+    | hipMemcpy2DAsync | hipMemcpy2DAsync_spt | hipMemcpy2DFromArrayAsync
+    | hipMemcpy2DFromArrayAsync_spt | hipMemcpy2DToArrayAsync | hipMemcpy2DToArrayAsync_spt
+    | hipMemcpy3DAsync | hipMemcpy3DAsync_spt | hipMemcpyAsync | hipMemcpyAsync_spt
+    | hipMemcpyAtoHAsync | hipMemcpyDtoDAsync | hipMemcpyDtoHAsync | hipMemcpyFromSymbolAsync
+    | hipMemcpyFromSymbolAsync_spt | hipMemcpyHtoAAsync | hipMemcpyHtoDAsync | hipMemcpyParam2DAsync
+    | hipMemcpyPeerAsync | hipMemcpyToSymbolAsync | hipMemcpyToSymbolAsync_spt | hipMemset2DAsync
+    | hipMemset2DAsync_spt | hipMemset3DAsync | hipMemset3DAsync_spt | hipMemsetAsync
+    | hipMemsetAsync_spt | hipMemsetD16Async | hipMemsetD32Async | hipMemsetD8Async
+    | hipModuleLaunchCooperativeKernel | hipModuleLaunchCooperativeKernelMultiDevice
+    | hipModuleLaunchKernel
+    | _Z24hipExtModuleLaunchKernelP18ihipModuleSymbol_tjjjjjjmP12ihipStream_tPPvS4_P11ihipEvent_tS6_j
+    | _Z24hipHccModuleLaunchKernelP18ihipModuleSymbol_tjjjjjjmP12ihipStream_tPPvS4_P11ihipEvent_tS6_
+        => |call, _| call.run(Role::Submits);
+
+    hipArray3DCreate | hipArrayCreate | hipArrayDestroy | hipCtxSynchronize | hipDeviceReset
+    | hipDeviceSynchronize | hipDrvMemcpy2DUnaligned | hipDrvMemcpy3D | hipEventSynchronize
+    | hipExtMallocWithFlags | hipFree | hipFreeArray | hipFreeHost | hipFreeMipmappedArray
+    | hipGraphInstantiate | hipGraphInstantiateWithFlags | hipGraphInstantiateWithParams
+    | hipHostAlloc | hipHostFree | hipHostMalloc | hipMalloc | hipMalloc3D | hipMalloc3DArray
+    | hipMallocArray | hipMallocHost | hipMallocManaged | hipMallocMipmappedArray | hipMallocPitch
+    | hipMemAllocHost | hipMemAllocPitch | hipMemCreate | hipMemMap | hipMemRelease | hipMemUnmap
+    | hipMemcpy | hipMemcpy2D | hipMemcpy2DArrayToArray | hipMemcpy2DFromArray
+    | hipMemcpy2DFromArray_spt | hipMemcpy2DToArray | hipMemcpy2DToArray_spt | hipMemcpy2D_spt
+    | hipMemcpy3D | hipMemcpy3D_spt | hipMemcpyAtoA | hipMemcpyAtoD | hipMemcpyAtoH | hipMemcpyDtoA
+    | hipMemcpyDtoD | hipMemcpyDtoH | hipMemcpyFromArray | hipMemcpyFromArray_spt
+    | hipMemcpyFromSymbol | hipMemcpyFromSymbol_spt | hipMemcpyHtoA | hipMemcpyHtoD
+    | hipMemcpyParam2D | hipMemcpyPeer | hipMemcpyToArray | hipMemcpyToSymbol
+    | hipMemcpyToSymbol_spt | hipMemcpyWithStream | hipMemcpy_spt | hipMemset | hipMemset2D
+    | hipMemset2D_spt | hipMemset3D | hipMemset3D_spt | hipMemsetD16 | hipMemsetD32 | hipMemsetD8
+    | hipMemset_spt | hipModuleLoad | hipModuleLoadData | hipModuleLoadDataEx | hipStreamSynchronize
+    | hipStreamSynchronize_spt
+        => |call, _| call.run(Role::MayWait);
+
+    hipEventElapsedTime | hipEventQuery | hipEventRecord | hipEventRecord_spt | hipHostRegister
+    | hipHostUnregister | hipLaunchHostFunc | hipLaunchHostFunc_spt | hipMemPoolTrimTo
+    | hipMemPrefetchAsync | hipModuleGetFunction | hipModuleUnload | hipStreamAddCallback
+    | hipStreamAddCallback_spt | hipStreamCreate | hipStreamCreateWithFlags
+    | hipStreamCreateWithPriority | hipStreamDestroy | hipStreamQuery | hipStreamQuery_spt
+    | hipStreamWaitEvent | hipStreamWaitEvent_spt
+        => |call, _| call.run(Role::Minor);
+
+    hipProfilerStart => |call, _| {
+        call.0.set_profiler_running(true);
+        call.run(Role::Submits)
+    };
+    hipProfilerStop => |call, _| {
+        call.0.set_profiler_running(false);
+        call.run(Role::Submits)
+    };
+}

@@ -1,0 +1,186 @@
+//! Gets our hooks into ROCr's tables, which it hands to each tool while it starts. It finds us by
+//! `HSA_TOOLS_LIB`, and from ROCm 5.3 on also among the loaded libraries.
+
+use std::ffi::CStr;
+use std::sync::atomic::Ordering::{Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+
+use gpuprof_bindings::rocm::hsa::{ApiTableVersion, FUNCTIONS, Function, HsaApiTable};
+use gpuprof_bindings::rocm::tables::{ROOT_MAJORS, Table, later};
+
+use super::{agents, completions, congestion, hooks, runtime};
+use crate::core::errno::Errno;
+use crate::core::process::Process;
+use crate::core::symbols::Library;
+use crate::core::thread::Thread;
+use crate::core::thunk::Word;
+
+/// Tools of lower numbers are loaded earlier.
+#[unsafe(no_mangle)]
+static HSA_AMD_TOOL_PRIORITY: u32 = 1050;
+
+static OFFERED: AtomicBool = AtomicBool::new(false);
+
+/// Whether a runtime has ever shown us its tables.
+pub fn was_offered() -> bool {
+    OFFERED.load(Relaxed)
+}
+
+/// Whether the code at this address is a runtime's, and so not another tool's or the program's.
+pub fn is_in_runtime(address: usize) -> bool {
+    let init = Library::containing(address).and_then(|library| library.find(c"hsa_init"));
+    init.is_some_and(|init| Library::path_of(init) == Library::path_of(address))
+}
+
+/// Other libraries have functions of these names too, and their calls to them arrive here.
+fn choose(name: &CStr, ours: usize, caller: usize) -> usize {
+    extern "C" fn nothing() -> usize {
+        0
+    }
+    let _errno = Errno::keep();
+    let theirs = || {
+        let in_caller = || Library::containing(caller)?.find(name);
+        Library::NEXT.find(name).or_else(in_caller).filter(|&found| !Library::is_ours(found))
+    };
+    if is_in_runtime(caller) { ours } else { theirs().unwrap_or(nothing as *const () as usize) }
+}
+
+#[unsafe(no_mangle)]
+#[unsafe(naked)]
+unsafe extern "C" fn OnLoad() {
+    extern "C" fn chosen(_: usize, _: usize, _: usize, caller: usize) -> usize {
+        choose(c"OnLoad", load as *const () as usize, caller)
+    }
+    jump_to_choice_of!(chosen)
+}
+
+#[unsafe(no_mangle)]
+#[unsafe(naked)]
+unsafe extern "C" fn OnUnload() {
+    extern "C" fn chosen(_: usize, _: usize, _: usize, caller: usize) -> usize {
+        choose(c"OnUnload", unload as *const () as usize, caller)
+    }
+    jump_to_choice_of!(chosen)
+}
+
+struct Found {
+    version: ApiTableVersion,
+    slots: &'static [AtomicUsize],
+    functions: Vec<Function>,
+}
+
+/// # Safety
+/// `address` is null or that of one of the runtime's tables.
+unsafe fn find(table: Table, address: usize) -> Result<Found, String> {
+    // SAFETY: the caller's promise.
+    let version = unsafe { Word(address).read() }.unwrap_or_default();
+    let functions =
+        table.functions(version).ok_or_else(|| describe(&format!("{table:?}"), version))?;
+    // SAFETY: the slots follow the version, which says how many they are.
+    let slots = unsafe { Word(address + size_of_val(&version)).slice(version.slots()) };
+    Ok(Found { version, slots, functions })
+}
+
+fn describe(table: &str, ApiTableVersion { major_id, minor_id, .. }: ApiTableVersion) -> String {
+    format!("{} table of version {major_id} and {minor_id} bytes", table.to_lowercase())
+}
+
+unsafe extern "C" fn load(root: Word) -> bool {
+    let _errno = Errno::keep();
+    OFFERED.store(true, Relaxed);
+    let Some(thread) = Thread::current() else { return false };
+    // SAFETY: the runtime passes its table of tables.
+    let installed = unsafe { install(thread, root) };
+    installed.map_err(|table| thread.process.notice(format!(
+        "Nothing of HSA is recorded, nor HIP's kernels, copies and allocations: the runtime has an unknown layout ({table}). ROCm 5.2 to 7 are supported."
+    ))).is_ok()
+}
+
+unsafe fn install(thread: &'static Thread, root: Word) -> Result<(), String> {
+    // SAFETY: the caller passes the table of tables, which is read no further than it reaches.
+    let (core, amd, image) = unsafe {
+        let version: ApiTableVersion = root.read().unwrap_or_default();
+        if !ROOT_MAJORS.contains(&version.major_id)
+            || (version.minor_id as usize) < size_of::<HsaApiTable>()
+        {
+            return Err(describe("root", version));
+        }
+        let root: HsaApiTable = root.read().unwrap_or_default();
+        (
+            find(Table::Core, root.core_)?,
+            find(Table::Amd, root.amd_ext_)?,
+            find(Table::Image, root.image_ext_),
+        )
+    };
+    let tables = || [&core, &amd].into_iter().chain(&image);
+    let all_calls = thread.process.settings.all_calls;
+    // We may be named twice, and an older runtime then loads us twice.
+    let slots = tables().flat_map(|table| std::iter::zip(&table.functions, table.slots));
+    let slots: Vec<_> = slots
+        .map(|(&function, slot)| (function, slot, hooks::address(function, all_calls)))
+        .filter(|(_, slot, hook)| ![Some(0), *hook].contains(&Some(slot.load(Relaxed))))
+        .collect();
+    slots.iter().for_each(|&(function, slot, _)| runtime::adopt(function, slot.load(Relaxed)));
+    thread.process.describe_api(runtime::API, "hsa", false, FUNCTIONS);
+    runtime::read_frequency();
+    congestion::set_needed(amd.version.major_id == 1);
+    agents::survey(thread.process);
+    completions::synchronize_clocks(thread);
+    // SAFETY: it takes a truth value.
+    unsafe { runtime::call(Function::hsa_amd_profiling_async_copy_enable, [Word(1)]) };
+    for (_, slot, hook) in slots {
+        hook.inspect(|&hook| slot.store(hook, Release));
+    }
+    watch_later_functions(thread.process, amd.slots);
+    Ok(())
+}
+
+extern "C" fn unload() {
+    let _errno = Errno::keep();
+    if let Some(thread) = Thread::current() {
+        completions::shut_down(thread);
+    }
+}
+
+/// Puts a hook in each slot that only tells the user what will be missing.
+fn watch_later_functions(process: &Process, slots: &[AtomicUsize]) {
+    macro_rules! watch {
+        ($slot:expr, $notice:literal) => {{
+            static REAL: AtomicUsize = AtomicUsize::new(0);
+            extern "C" fn noticed() -> usize {
+                let _errno = Errno::keep();
+                Process::current().inspect(|process| process.notice($notice));
+                REAL.load(Relaxed)
+            }
+            #[unsafe(naked)]
+            unsafe extern "C" fn hook() {
+                jump_to_choice_of!(noticed)
+            }
+            let hook = hook as *const () as usize;
+            if let Some(slot) =
+                slots.get($slot).filter(|slot| ![0, hook].contains(&slot.load(Relaxed)))
+            {
+                REAL.store(slot.load(Relaxed), Relaxed);
+                slot.store(hook, Release);
+            }
+        }};
+    }
+    watch!(
+        later::COUNTED_QUEUE_ACQUIRE,
+        "Kernels on queues from hsa_amd_counted_queue_acquire are not recorded: gpuprof cannot intercept those."
+    );
+    watch!(
+        later::QUEUE_CREATE,
+        "Kernels on queues from hsa_amd_queue_create are not recorded: gpuprof cannot intercept those."
+    );
+    watch!(
+        later::MEMORY_ASYNC_BATCH_COPY,
+        "Copies made by hsa_amd_memory_async_batch_copy are not recorded."
+    );
+    if slots.len() > later::END {
+        process.notice(format!(
+            "The HSA runtime has {} functions that are newer than this gpuprof. Queues, copies and allocations made with them are not recorded.",
+            slots.len() - later::END
+        ));
+    }
+}

@@ -1,0 +1,19 @@
+//! The back end for HSA, and for HIP on top of it. Hooks in ROCr's tables record what devices are
+//! given and when it ran. Hooks in front of HIP only tell which of its calls that was for.
+
+mod agents;
+mod call;
+mod cause;
+mod completions;
+mod congestion;
+mod copies;
+pub mod hip;
+mod hooks;
+mod install;
+mod kernels;
+mod memory;
+mod packets;
+mod queues;
+mod relay;
+mod runtime;
+mod signals;

@@ -1,0 +1,114 @@
+//! Gives each kernel's packet a signal of ours, in which the device leaves its times.
+
+use gpuprof_bindings::rocm::hsa::*;
+use gpuprof_bindings::rocm::tables::later::EXTENDED_DISPATCH_FORMAT;
+use gpuprof_format::record::{NO_TOKEN, Shape, Work};
+use smallvec::SmallVec;
+
+use super::cause::UNCAPTURED;
+use super::completions::{self, InFlight, Pending};
+use super::queues::Queue;
+use super::{congestion, kernels, runtime, signals};
+use crate::core::errno::Errno;
+use crate::core::lock;
+use crate::core::thread::Thread;
+use crate::core::thunk::{Word, invoke};
+
+type Packet = hsa_kernel_dispatch_packet_t;
+pub type Packets = SmallVec<[Packet; 4]>;
+
+/// It completes the signal once all packets before it have ended.
+pub fn barrier(signal: Word) -> Packet {
+    let header = u16::from(HSA_PACKET_TYPE_BARRIER_AND) | 1 << HSA_PACKET_HEADER_BARRIER;
+    Packet { header, completion_signal: signal.0, ..Packet::default() }
+}
+
+/// The handler of an intercept queue. The runtime calls it on one thread at a time.
+///
+/// # Safety
+/// There are `count` packets, and `write` passes packets on.
+pub unsafe extern "C" fn rewrite(
+    given: Word,
+    count: usize,
+    first: u64,
+    queue: &Queue,
+    write: usize,
+) {
+    let mut errno = Errno::keep();
+    // SAFETY: the caller's promise. A second call to `write` could find the hardware's queue full,
+    // which the runtime does not survive.
+    let mut pass_on =
+        |packets, count| _ = errno.lend(|| unsafe { invoke(write, [packets, Word(count)]) });
+    let Some(thread) = Thread::current() else { return pass_on(given, count) };
+    let (mut packets, mut in_flight) = (Packets::new(), lock(&queue.in_flight));
+    // SAFETY: the caller's promise.
+    for (packet, index) in unsafe { given.slice::<Packet>(count) }.iter().zip(first..) {
+        if packet.completion_signal != 0 {
+            signals::forget(thread, Word(packet.completion_signal));
+        }
+        if packet.header as u8 == HSA_PACKET_TYPE_KERNEL_DISPATCH {
+            dispatch(thread, queue, &mut in_flight, packet, index, &mut packets);
+            continue;
+        }
+        if (packet.header as u8, packet.setup as u8)
+            == (HSA_PACKET_TYPE_VENDOR_SPECIFIC, EXTENDED_DISPATCH_FORMAT)
+        {
+            thread.count_lost(
+                "kernels in AMD's extended dispatch packets, which gpuprof cannot read",
+                1,
+            );
+        }
+        packets.push(*packet);
+    }
+    if congestion::is_needed() {
+        congestion::make_room(thread, queue, in_flight, &mut packets, first + count as u64);
+    } else {
+        drop(in_flight);
+    }
+    pass_on(Word(packets.as_ptr() as usize), packets.len());
+    completions::expect(thread);
+}
+
+#[inline(always)]
+fn dispatch(
+    thread: &Thread,
+    queue: &Queue,
+    in_flight: &mut InFlight,
+    packet: &Packet,
+    index: u64,
+    packets: &mut Packets,
+) {
+    let cause = queue.cause(index);
+    if cause == UNCAPTURED || (cause == NO_TOKEN && !thread.begin_capturing()) {
+        return packets.push(*packet);
+    }
+    let shape = Shape {
+        function: runtime::id_of(Function::hsa_signal_store_screlease),
+        device: queue.gpu.device,
+        queue: queue.id,
+        work: Work::Kernel(kernels::launched(thread, &queue.gpu, packet)),
+    };
+    let ours = in_flight.take_signal(thread, queue);
+    let (token, at) = (ours.map_or(NO_TOKEN, |_| thread.new_token()), thread.now());
+    if let Some(mut writer) = thread.writer() {
+        writer.dispatch(&shape, token, cause, at);
+    }
+    let Some(ours) = ours else {
+        thread.count_lost("device times of kernels for which the HSA runtime had no signal", 1);
+        return packets.push(*packet);
+    };
+    let theirs = Word(packet.completion_signal);
+    packets.push(Packet { completion_signal: ours.0, ..*packet });
+    let pending = Pending {
+        signal: ours,
+        theirs,
+        token,
+        submitted_ns: runtime::now_ns(),
+        kernel_on: Some(queue.gpu.handle),
+    };
+    in_flight.push(pending, packets.len());
+    if !theirs.is_null() {
+        signals::stand_in(thread, pending);
+        packets.push(barrier(theirs));
+    }
+}

@@ -1,0 +1,208 @@
+//! The program's queues, each of which is made an intercept queue: one whose packets the runtime
+//! shows us when the doorbell rings, and copies to the hardware's queue as we pass them back.
+
+use std::ops::Range;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicU16, AtomicU32, AtomicU64};
+use std::sync::{Arc, Mutex};
+
+use gpuprof_bindings::rocm::hsa::Function::*;
+use gpuprof_bindings::rocm::hsa::*;
+use gpuprof_format::record::{NO_TOKEN, Token};
+
+use super::agents::{self, Gpu};
+use super::call::HsaCall;
+use super::completions::{self, InFlight};
+use super::{install, packets, runtime};
+use crate::core::handles::{self, Kind};
+use crate::core::process::{PerProcess, Process};
+use crate::core::thread::Thread;
+use crate::core::thunk::Word;
+use crate::core::{Map, lock};
+
+pub struct Queue {
+    pub handle: Word,
+    pub ring: hsa_queue_t,
+    pub id: u32,
+    pub gpu: Arc<Gpu>,
+    pub in_flight: Mutex<InFlight>,
+    /// Twice as many as the ring has slots, as threads reserve theirs before there is room.
+    causes: Box<[Cause]>,
+}
+
+#[derive(Default)]
+struct Cause {
+    /// The index after that of the packet which it is for.
+    end: AtomicU64,
+    token: AtomicU64,
+}
+
+/// By handle. While this is locked, none is destroyed.
+pub static QUEUES: PerProcess<Mutex<Map<Word, Arc<Queue>>>> = PerProcess::new();
+
+impl Queue {
+    #[inline(always)]
+    fn cause_slot(&self, index: u64) -> Option<&Cause> {
+        self.causes.get(index as usize & self.causes.len().wrapping_sub(1))
+    }
+
+    #[inline(always)]
+    pub fn set_cause(&self, slots: Range<u64>, token: Token) {
+        for index in slots.take(self.causes.len()) {
+            if let Some(cause) = self.cause_slot(index) {
+                cause.end.store(index + 1, Relaxed);
+                cause.token.store(token, Release);
+            }
+        }
+    }
+
+    /// [`NO_TOKEN`] if the slot was not reserved through the API.
+    #[inline(always)]
+    pub fn cause(&self, index: u64) -> Token {
+        let Some(cause) = self.cause_slot(index) else { return NO_TOKEN };
+        let token = cause.token.load(Acquire);
+        if cause.end.load(Relaxed) == index.wrapping_add(1) { token } else { NO_TOKEN }
+    }
+
+    /// The header of the packet with this index in the program's ring.
+    #[inline(always)]
+    pub fn header(&self, index: u64) -> &AtomicU16 {
+        let slot = index as usize & (self.ring.size as usize - 1);
+        let address = self.ring.base_address + slot * size_of::<hsa_kernel_dispatch_packet_t>();
+        // SAFETY: the ring's size is a power of two, and it lasts as long as the queue.
+        unsafe { &*(address as *const AtomicU16) }
+    }
+
+    pub fn read_index(&self) -> u64 {
+        self.index(hsa_queue_load_read_index_scacquire)
+    }
+
+    pub fn write_index(&self) -> u64 {
+        self.index(hsa_queue_load_write_index_scacquire)
+    }
+
+    fn index(&self, function: Function) -> u64 {
+        // SAFETY: both functions take only a queue.
+        unsafe { runtime::value(function, [self.handle]) }.unwrap_or_default().u64()
+    }
+
+    /// False if these slots are known to hold only barriers and the like.
+    #[inline(always)]
+    pub fn may_have_kernel(&self, slots: Range<u64>) -> bool {
+        let is_other = |index| {
+            let kind = self.header(index).load(Acquire) as u8;
+            matches!(
+                kind,
+                HSA_PACKET_TYPE_BARRIER_AND
+                    | HSA_PACKET_TYPE_BARRIER_OR
+                    | HSA_PACKET_TYPE_VENDOR_SPECIFIC
+            )
+        };
+        // Once another thread has had them processed, the slots may hold later packets.
+        !slots.clone().take(self.ring.size as usize).all(is_other)
+            || self.read_index() > slots.start
+    }
+}
+
+/// None for a queue that is not intercepted.
+///
+/// # Safety
+/// The queue is not destroyed while the result is in use.
+#[inline(always)]
+pub unsafe fn find<'a>(thread: &Thread, handle: Word) -> Option<&'a Queue> {
+    let address = thread.handles.get(Kind::PacketQueue, handle, || {
+        Some(
+            lock(QUEUES.get(thread.process))
+                .get(&handle)
+                .map_or(0, |queue| Arc::as_ptr(queue) as u64),
+        )
+    })?;
+    // SAFETY: the caller's promise. Every thread forgets the address when the queue is destroyed.
+    unsafe { (address as *const Queue).as_ref() }
+}
+
+/// # Safety
+/// The arguments are those of `hsa_queue_create`.
+pub unsafe fn create(call: &mut HsaCall<8>) -> Word {
+    let ([agent, _, kind, .., place], process) = (call.arguments, call.thread.process);
+    let Some(gpu) = agents::gpu(agent).filter(|_| !call.is_recorded_elsewhere()) else {
+        return call.run_minor();
+    };
+    gpu.announce(process);
+    // The runtime has one such queue for all who ask, and destroys whatever it wraps.
+    if kind.u32() == HSA_QUEUE_TYPE_COOPERATIVE {
+        return create_unseen(call, "cooperative queues, as of hipLaunchCooperativeKernel,");
+    }
+    // SAFETY: the caller's promise. Both ways to create a queue take the same arguments.
+    unsafe {
+        let adopt_created = || adopt(process, place.read()?, gpu.clone());
+        let destroy_created = || runtime::call(hsa_queue_destroy, [place.read()?]);
+        // A tool beneath us may want to intercept the queue too.
+        if !install::is_in_runtime(runtime::address(hsa_queue_create)) {
+            let result = call.run_minor();
+            if result.i32() != HSA_STATUS_SUCCESS || adopt_created().is_some() {
+                return result;
+            }
+            destroy_created();
+        }
+        let result = call.run_minor_through(runtime::address(hsa_amd_queue_intercept_create));
+        if result.is_some_and(|result| result.i32() == HSA_STATUS_SUCCESS) {
+            if adopt_created().is_some() {
+                return HSA_STATUS_SUCCESS.into();
+            }
+            destroy_created();
+        }
+    }
+    create_unseen(call, "queues that the runtime would not let gpuprof intercept")
+}
+
+fn create_unseen(call: &mut HsaCall<8>, which: &str) -> Word {
+    let result = call.run_minor();
+    call.on_success(result, |call| {
+        call.thread.process.notice(format!("Kernels on {which} are not recorded."))
+    })
+}
+
+/// # Safety
+/// The queue has just been created.
+unsafe fn adopt(process: &'static Process, handle: Word, gpu: Arc<Gpu>) -> Option<()> {
+    static LAST_ID: AtomicU32 = AtomicU32::new(0);
+    // SAFETY: a queue's handle points to this.
+    let ring =
+        unsafe { handle.read::<hsa_queue_t>() }.filter(|ring| ring.size.is_power_of_two())?;
+    let queue = Arc::new(Queue {
+        handle,
+        ring,
+        id: LAST_ID.fetch_add(1, Relaxed) + 1,
+        gpu,
+        in_flight: Mutex::default(),
+        causes: (0..2 * ring.size as usize).map(|_| Cause::default()).collect(),
+    });
+    let (handler, data) = (packets::rewrite as *const () as usize, Arc::as_ptr(&queue) as usize);
+    // SAFETY: the handler's data is kept until the queue has been destroyed.
+    unsafe {
+        runtime::call(hsa_amd_profiling_set_profiler_enabled, [handle, Word(1)])?;
+        runtime::call(hsa_amd_queue_intercept_register, [handle, Word(handler), Word(data)])?;
+    }
+    lock(QUEUES.get(process)).insert(handle, queue);
+    handles::forget_all();
+    completions::collect_at_exit();
+    Some(())
+}
+
+pub fn destroy(call: &mut HsaCall<1>, handle: Word) -> Word {
+    let queue = lock(QUEUES.get(call.thread.process)).remove(&handle);
+    handles::forget_all();
+    let result = call.run_minor();
+    match queue {
+        Some(queue) if result.i32() == HSA_STATUS_SUCCESS => {
+            completions::close(call.thread, &queue)
+        }
+        Some(queue) => {
+            lock(QUEUES.get(call.thread.process)).insert(handle, queue);
+            handles::forget_all();
+        }
+        None => {}
+    }
+    result
+}

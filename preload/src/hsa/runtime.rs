@@ -1,0 +1,112 @@
+//! ROCr's own functions, and its clock.
+
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicU64, AtomicUsize};
+
+use gpuprof_bindings::rocm::hsa::*;
+use gpuprof_format::catalog::function_id;
+use rustix::time::{ClockId, clock_gettime};
+
+use crate::core::thunk::{Word, invoke};
+
+pub const API: u8 = 2;
+
+const NS_PER_SECOND: u64 = 1_000_000_000;
+
+/// They are replaced each time that the runtime starts.
+static OWN: [AtomicUsize; FUNCTIONS.len()] = [const { AtomicUsize::new(0) }; FUNCTIONS.len()];
+static TICKS_PER_SECOND: AtomicU64 = AtomicU64::new(NS_PER_SECOND);
+
+pub const fn id_of(function: Function) -> u16 {
+    function_id(API, function as u16)
+}
+
+pub fn adopt(function: Function, address: usize) {
+    OWN.get(function as usize).inspect(|own| own.store(address, Release));
+}
+
+/// The function's address, or 0 if the runtime lacks it.
+#[inline(always)]
+pub fn address(function: Function) -> usize {
+    OWN.get(function as usize).map_or(0, |own| own.load(Acquire))
+}
+
+/// Calls a function, which may be missing from an older runtime.
+///
+/// # Safety
+/// It takes these arguments.
+#[inline(always)]
+pub unsafe fn value<const N: usize>(function: Function, arguments: [Word; N]) -> Option<Word> {
+    let address = address(function);
+    // SAFETY: the caller's promise.
+    (address != 0).then(|| unsafe { invoke(address, arguments) })
+}
+
+/// The same for one that returns a status. None unless it succeeded.
+///
+/// # Safety
+/// It takes these arguments.
+#[inline(always)]
+pub unsafe fn call<const N: usize>(function: Function, arguments: [Word; N]) -> Option<()> {
+    // SAFETY: the caller's promise.
+    (unsafe { value(function, arguments) }?.i32() == HSA_STATUS_SUCCESS).then_some(())
+}
+
+/// Calls a function that stores a `T`. `arguments` makes its arguments from the place for that.
+///
+/// # Safety
+/// It takes those arguments.
+#[inline(always)]
+pub unsafe fn get<T: Default, const N: usize>(
+    function: Function,
+    arguments: impl FnOnce(Word) -> [Word; N],
+) -> Option<T> {
+    let mut value = T::default();
+    // SAFETY: the caller's promise.
+    unsafe { call(function, arguments((&mut value).into())) }.map(|()| value)
+}
+
+/// What a function visits, if it calls back with a handle and then the caller's data.
+///
+/// # Safety
+/// It takes the arguments that `arguments` makes from a callback and its data.
+pub unsafe fn list<const N: usize>(
+    function: Function,
+    arguments: impl FnOnce(Word, Word) -> [Word; N],
+) -> Vec<Word> {
+    extern "C" fn add(handle: Word, handles: &mut Vec<Word>) -> i32 {
+        handles.push(handle);
+        HSA_STATUS_SUCCESS
+    }
+    let mut handles = Vec::new();
+    // SAFETY: the caller's promise.
+    unsafe { call(function, arguments(Word(add as *const () as usize), (&mut handles).into())) };
+    handles
+}
+
+/// Call it once the functions are known.
+pub fn read_frequency() {
+    let attribute = HSA_SYSTEM_INFO_TIMESTAMP_FREQUENCY.into();
+    // SAFETY: it stores a 64-bit number.
+    if let Some(rate @ 1..) =
+        unsafe { get(Function::hsa_system_get_info, |rate| [attribute, rate]) }
+    {
+        TICKS_PER_SECOND.store(rate, Relaxed);
+    }
+}
+
+/// A timestamp of the runtime's, on the clock of [`now_ns`].
+#[inline(always)]
+pub fn nanoseconds(timestamp: u64) -> u64 {
+    match TICKS_PER_SECOND.load(Relaxed) {
+        NS_PER_SECOND => timestamp,
+        rate => (u128::from(timestamp) * u128::from(NS_PER_SECOND) / u128::from(rate)) as u64,
+    }
+}
+
+/// The clock to which the runtime converts all devices' times. Asking it can take a system call.
+#[inline(always)]
+pub fn now_ns() -> u64 {
+    let time = clock_gettime(ClockId::Boottime);
+    time.tv_sec as u64 * NS_PER_SECOND + time.tv_nsec as u64
+}

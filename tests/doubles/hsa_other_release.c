@@ -1,0 +1,69 @@
+// A tool for ROCr 5.2 that stands before gpuprof as a runtime of another release. It lays the real
+// functions out as that would, and puts gpuprof's hooks back into the real tables.
+//   LAYOUT     the major versions of the root, core and AMD tables, and the slots of the last
+//   CALL_SLOT  a slot of that table to call
+// Like later runtimes, it delivers several packets at once.
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <hsa/hsa.h>
+#include <string.h>
+
+#include "../programs/require.h"
+
+struct table {
+  uint32_t major, bytes, step, reserved;
+  void *slots[128];
+};
+enum { HEADER_BYTES = 16, CORE = 0, AMD = 1, SLOTS_OF_5_2 = 48, CU_GET_MASK = 47, INTERCEPT_REGISTER = 36 };
+
+// By this, gpuprof knows a runtime.
+hsa_status_t hsa_init(void) { return HSA_STATUS_ERROR; }
+
+static long newer_function(long argument) { return argument + 1; }
+
+// ROCm 5.5 put three functions before the last, and 5.6 two more after the 16th.
+static int moved(int slot, int slots) { return slot + 3 * (slots >= 51 && slot == CU_GET_MASK) + 2 * (slots >= 55 && slot >= 16); }
+
+typedef hsa_kernel_dispatch_packet_t packet;
+typedef void handler(const packet *, uint64_t count, uint64_t index, void *data, void *writer);
+static hsa_status_t (*register_handler)(hsa_queue_t *, handler *, void *);
+static handler *theirs;
+
+// Holds kernels back until a packet has a signal.
+static void gather(const packet *next, uint64_t, uint64_t index, void *data, void *writer) {
+  static packet held[16];
+  static int count;
+  held[count++] = *next;
+  if (!next->completion_signal.handle) return;
+  theirs(held, count, index + 1 - count, data, writer);
+  count = 0;
+}
+
+static hsa_status_t register_gathering(hsa_queue_t *queue, handler *callback, void *data) {
+  theirs = callback;
+  return register_handler(queue, gather, data);
+}
+
+bool OnLoad(struct table *real) {
+  static struct table root, core, amd;
+  struct table *real_core = real->slots[CORE], *real_amd = real->slots[AMD];
+  memcpy(&root, real, real->bytes), memcpy(&core, real_core, real_core->bytes);
+  root.slots[CORE] = &core, root.slots[AMD] = &amd;
+  int slots;
+  REQUIRE(sscanf(getenv("LAYOUT"), "%u %u %u %d", &root.major, &core.major, &amd.major, &slots) == 4);
+  amd.bytes = HEADER_BYTES + slots * sizeof(void *);
+  for (int slot = 0; slot < slots; slot++) amd.slots[slot] = newer_function;
+  for (int slot = 0; slot < SLOTS_OF_5_2; slot++) amd.slots[moved(slot, slots)] = real_amd->slots[slot];
+  register_handler = real_amd->slots[INTERCEPT_REGISTER];
+  amd.slots[moved(INTERCEPT_REGISTER, slots)] = register_gathering;
+
+  ((bool (*)(struct table *))dlsym(RTLD_DEFAULT, "OnLoad"))(&root);
+
+  for (int slot = slots; slot < 128; slot++) REQUIRE(!amd.slots[slot]);
+  if (getenv("CALL_SLOT")) REQUIRE(((long (*)(long))amd.slots[atoi(getenv("CALL_SLOT"))])(41) == 42);
+  memcpy(real_core->slots, core.slots, core.bytes - HEADER_BYTES);
+  for (int slot = 0; slot < SLOTS_OF_5_2; slot++) real_amd->slots[slot] = amd.slots[moved(slot, slots)];
+  return true;
+}
+
+void OnUnload(void) { ((void (*)(void))dlsym(RTLD_DEFAULT, "OnUnload"))(); }

@@ -1,0 +1,177 @@
+//! HIP's calls, and the work beneath them.
+
+use itertools::Itertools;
+
+use super::*;
+
+/// Only Debian has HIP's headers, and the functions that the program uses are the same in HIP 6.
+fn hip_scenarios(nodes: &[&str]) -> impl Iterator<Item = (Rocm, Scratch, String)> {
+    Rocm::all().into_iter().map(|rocm| {
+        let (scratch, program) =
+            (rocm.scratch(nodes), rocm.program("hip_scenarios", &["-lamdhip64"]));
+        (rocm, scratch, program)
+    })
+}
+
+#[test]
+fn each_kernel_copy_and_allocation_has_its_hip_call() {
+    for (nodes, options) in [(TWO_GPUS, &[][..]), (TWO_GPUS_AFTER_A_MASKED_ONE, &["--all-calls"])] {
+        for (_, scratch, program) in hip_scenarios(nodes) {
+            scratch.trace(&[options, &[&program, "work"]].concat()).ok();
+            let kernels = scratch.table("kernels");
+            assert_eq!(
+                calls_of(&scratch, &kernels, "name,api,agent,grid_x,duration_ns"),
+                [
+                    ["hipModuleLaunchKernel,hip,plain,hsa,Agent 1,10,6400"; 3],
+                    ["hipModuleLaunchKernel,hip,plain,hsa,Agent 2,20,12800"; 3]
+                ]
+                .concat()
+            );
+            assert_eq!(kernels.group_sizes("correlation_id"), [1; 6]);
+            let copies = [1, 2].map(|gpu| {
+                [
+                    format!("hipMemcpy,hip,host_to_device,1048576,Agent {gpu},163840"),
+                    format!("hipMemcpyAsync,hip,device_to_host,524288,Agent {gpu},81920"),
+                ]
+            });
+            assert_eq!(
+                calls_of(&scratch, &scratch.table("copies"), "direction,bytes,agent,duration_ns"),
+                copies.concat()
+            );
+            let memory = calls_of(
+                &scratch,
+                &scratch.table("allocations").only("kind", "device"),
+                "operation,bytes,agent",
+            );
+            assert_eq!(
+                memory
+                    .iter()
+                    .filter(|row| row.starts_with("hipMalloc") || row.starts_with("hipFree"))
+                    .collect_vec(),
+                [
+                    "hipMalloc,hip,alloc,2097152,Agent 1",
+                    "hipFree,hip,free,2097152,Agent 1",
+                    "hipMalloc,hip,alloc,3145728,Agent 2",
+                    "hipFree,hip,free,3145728,Agent 2"
+                ]
+            );
+            let calls = scratch.table("calls");
+            assert_eq!(calls.only("name", "hipModuleLaunchKernel").group_sizes("result"), [2, 6]);
+            assert_eq!(calls.only("name", "hipStreamSynchronize").rows.len(), 2);
+            assert_eq!(
+                calls.only("name", "hsa_signal_store_screlease").rows.is_empty(),
+                options.is_empty()
+            );
+            assert_nothing_amiss(&scratch);
+        }
+    }
+}
+
+#[test]
+fn a_graphs_kernels_share_its_launch() {
+    for (_, scratch, program) in hip_scenarios(TWO_GPUS) {
+        scratch.trace(&[&program, "graph"]).ok();
+        let kernels = scratch.table("kernels");
+        let launch =
+            ["hipGraphLaunch,hip,640", "hipGraphLaunch,hip,1280", "hipGraphLaunch,hip,1920"];
+        assert_eq!(calls_of(&scratch, &kernels, "duration_ns"), launch.repeat(2));
+        assert_eq!(kernels.group_sizes("correlation_id"), [3, 3]);
+    }
+}
+
+#[test]
+fn events_time_the_kernel_as_they_do_untraced() {
+    for (rocm, scratch, program) in hip_scenarios(TWO_GPUS) {
+        let elapsed = scratch.trace(&[&program, "own_timing"]).ok().stdout;
+        let kernels = scratch.table("kernels");
+        assert_eq!((kernels.rows.len(), elapsed.lines().count()), (100, 100));
+        assert_eq!(calls_of(&scratch, &kernels, "name")[0], "hipExtModuleLaunchKernel,hip,plain");
+        for (kernel, elapsed) in kernels.rows.iter().zip(elapsed.lines()) {
+            // It is a float of milliseconds. HIP 5 also counts from a marker before the kernel.
+            let excess = elapsed.parse::<i64>().unwrap() - kernel.int("duration_ns");
+            assert!(excess >= -1 && (excess <= 1 || rocm.major == 5), "{elapsed} for {kernel:?}");
+        }
+    }
+}
+
+#[test]
+fn threads_that_share_a_queue_keep_their_own_calls_and_markers() {
+    for (_, scratch, program) in hip_scenarios(TWO_GPUS) {
+        let scratch = scratch.with(("GPU_MAX_HW_QUEUES", "1"));
+        let threads = scratch.trace(&[&program, "threads", "4"]).ok().stdout;
+        let kernels = scratch.table("kernels");
+        let wanted =
+            threads.lines().map(|thread| (format!("hipModuleLaunchKernel,hip,{thread}"), 2000));
+        assert_eq!(
+            calls_of(&scratch, &kernels, "grid_x,tid,marker").into_iter().counts(),
+            wanted.collect()
+        );
+        assert_eq!(
+            (kernels.counts("queue").len(), kernels.counts("correlation_id").len()),
+            (1, 8000)
+        );
+    }
+}
+
+#[test]
+fn functions_from_dlsym_are_traced() {
+    for (rocm, scratch, program) in hip_scenarios(TWO_GPUS) {
+        let scratch = scratch.with(("HIP_LIBRARY", format!("libamdhip64.so.{}", rocm.major)));
+        scratch.trace(&[&program, "looked_up"]).ok();
+        assert_eq!(
+            calls_of(&scratch, &scratch.table("kernels"), "name"),
+            ["hipModuleLaunchKernel,hip,plain"]
+        );
+    }
+}
+
+#[test]
+fn hip_is_traced_in_a_privately_opened_extension() {
+    for rocm in Rocm::all() {
+        let (scratch, extension) = (
+            rocm.scratch(TWO_GPUS),
+            rocm.program("hip_scenarios", &["-shared", "-fPIC", "-lamdhip64"]),
+        );
+        scratch.trace(&[&program("plugin_host", &[]), "local", &extension, "graph"]).ok();
+        assert_eq!(
+            calls_of(&scratch, &scratch.table("kernels"), "name"),
+            ["hipGraphLaunch,hip,plain"; 6]
+        );
+    }
+}
+
+#[test]
+fn without_direct_dispatch_the_kernels_are_kept_and_the_summary_says_what_they_lack() {
+    for (_, scratch, program) in hip_scenarios(TWO_GPUS) {
+        let scratch = scratch.with(("AMD_DIRECT_DISPATCH", "0"));
+        scratch.trace(&[&program, "work"]).ok();
+        scratch.table("kernels").assert_counts("duration_ns", &[("6400", 3), ("12800", 3)]);
+        assert_mentions(&scratch.summary(), &["AMD_DIRECT_DISPATCH"]);
+    }
+}
+
+#[test]
+fn a_runtime_that_does_not_load_us_is_named() {
+    let rocm = Rocm::debian();
+    let scratch = rocm.scratch(TWO_GPUS);
+    scratch
+        .trace(&["env", "HSA_TOOLS_LIB=", &rocm.program("hip_scenarios", &["-lamdhip64"]), "graph"])
+        .ok();
+    assert_mentions(&scratch.summary(), &["no HSA runtime loaded gpuprof"]);
+}
+
+#[test]
+fn a_hang_shows_its_kernel_and_hips_call() {
+    for (_, scratch, program) in hip_scenarios(TWO_GPUS) {
+        let _running = scratch.start(&["--all-calls", &program, "hang"]);
+        let wanted = ["in hipStreamSynchronize", "endless unfinished"];
+        eventually(|| {
+            Some(scratch.summary())
+                .filter(|summary| wanted.iter().all(|words| summary.contains(words)))
+        });
+        assert_eq!(
+            calls_of(&scratch, &scratch.table("kernels"), "name,status"),
+            ["hipModuleLaunchKernel,hip,plain,ok", "hipModuleLaunchKernel,hip,endless,unfinished"]
+        );
+    }
+}
