@@ -14,10 +14,13 @@ static typeof(&hsa_queue_create) create_intercepted;
 static hsa_status_t (*register_handler)(hsa_queue_t *, void *handler, void *data);
 static hsa_signal_t signals[SIGNALS];
 
-static void forward(const packet *given, uint64_t, uint64_t index, void *, void (*write)(const packet *, uint64_t)) {
-  packet copy = *given;
-  if (!copy.completion_signal.handle) copy.completion_signal = signals[index % SIGNALS];
-  write(&copy, 1);
+static void forward(const packet *given, uint64_t count, uint64_t first, void *, void (*write)(const packet *, uint64_t)) {
+  packet copies[count];
+  for (uint64_t index = 0; index < count; index++) {
+    copies[index] = given[index];
+    if (!given[index].completion_signal.handle) copies[index].completion_signal = signals[(first + index) % SIGNALS];
+  }
+  write(copies, count);
 }
 
 static hsa_status_t create(hsa_agent_t agent, uint32_t size, hsa_queue_type32_t type, void *callback, void *data,

@@ -1,7 +1,5 @@
 // hsa_storm LAUNCHES: the submitting thread's processor time for an empty dispatch. It submits in
 // bursts and waits for each. The wait counts, but not the time that the simulated GPU takes.
-#include <unistd.h>
-
 #include "../tests/programs/hsa_runtime.h"
 #include "measure.h"
 
@@ -27,7 +25,7 @@ int main(int, char **arguments) {
     for (int index = 0; index < BURST; index++) submit(queue, empty);
     spent += thread_ns();
     submit(queue, barrier_packet(NO_SIGNAL, done));
-    while (hsa_signal_load_scacquire(done)) usleep(50);
+    while (hsa_signal_load_scacquire(done)) nap();
     spent -= thread_ns();
     await(done);
     spent += thread_ns();

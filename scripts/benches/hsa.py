@@ -33,7 +33,10 @@ def hsa(options: Options) -> None:
         "floor": ["env", f"HSA_TOOLS_LIB={floor}", *loop],
         "gpuprof": [*RUN, *loop],
     }
-    for release, libraries in ("5.2.3", Path("/usr/lib")), ("6.3.3", TARGET / "test-tools/rocm-6.3/lib"):
+    for release, libraries in (
+        ("5.2.3", Path("/usr/lib")),
+        ("6.3.3", TARGET / "test-tools/rocm-6.3/lib"),
+    ):
         if not libraries.exists():
             print(f"  skipped ROCr {release}: it comes from conda-forge, which needs micromamba")
             continue

@@ -93,6 +93,10 @@ int amdgpu_device_initialize(int descriptor, uint32_t *major, uint32_t *minor, a
 }
 
 int amdgpu_device_get_fd(amdgpu_device_handle device) { return dup((intptr_t)device); }
+int amdgpu_bo_import(amdgpu_device_handle, enum amdgpu_bo_handle_type, uint32_t, struct amdgpu_bo_import_result *) { return 0; }
+int amdgpu_bo_export(amdgpu_bo_handle, enum amdgpu_bo_handle_type, uint32_t *) { return 0; }
+int amdgpu_bo_free(amdgpu_bo_handle) { return 0; }
+int drmCommandWriteRead(int, unsigned long, void *, unsigned long) { return 0; }
 int amdgpu_device_deinitialize(amdgpu_device_handle) { return 0; }
 const char *amdgpu_get_marketing_name(amdgpu_device_handle) { return "Simulated MI210"; }
 

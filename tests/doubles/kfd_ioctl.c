@@ -136,6 +136,9 @@ static int create_queue(struct kfd_ioctl_create_queue_args *queue) {
 #define ON(request) case _IOC_NR(AMDKFD_IOC_##request)
 #define AS(name) ((struct kfd_ioctl_##name##_args *)argument)
 
+// Newer than Debian's header. It takes a 64-bit handle and flags, and gives a descriptor.
+enum { EXPORT_DMABUF = 0x24 };
+
 static int answer(unsigned number, void *argument) {
   switch (number) {
   ON(GET_VERSION): *AS(get_version) = (struct kfd_ioctl_get_version_args){1, 15}; return 0;
@@ -149,6 +152,7 @@ static int answer(unsigned number, void *argument) {
   ON(FREE_MEMORY_OF_GPU): return release(argument);
   ON(MAP_MEMORY_TO_GPU):
   ON(UNMAP_MEMORY_FROM_GPU): AS(map_memory_to_gpu)->n_success = AS(map_memory_to_gpu)->n_devices; return 0;
+  case EXPORT_DMABUF: ((int32_t *)argument)[3] = dup(STDERR_FILENO); return 0;
   ON(CREATE_EVENT): return create_event(argument);
   ON(DESTROY_EVENT): return events[AS(destroy_event)->event_id].used = false;
   ON(SET_EVENT): set_event(AS(set_event)->event_id); return 0;

@@ -55,6 +55,8 @@ static void *create_queue(void *, void *, cl_bitfield, cl_int *status) {
   return OBJECT;
 }
 
+static void *create_kernel(void *, const char *, cl_int *status) { return create_queue(NULL, NULL, 0, status); }
+
 static void *run_kernel(void *items) {
   start_runtime();
   hsa_queue_t *queue = new_queue(gpus[0], 64);
@@ -84,6 +86,7 @@ void *clGetExtensionFunctionAddress(const char *name) {
     for (void ***info = infos; *info; info++) **info = get_info;
     table.clGetDeviceIDs = (void *)list_devices;
     table.clCreateCommandQueue = (void *)create_queue;
+    table.clCreateKernel = (void *)create_kernel;
     table.clEnqueueNDRangeKernel = (void *)enqueue;
     table.clRetainEvent = table.clReleaseEvent = (void *)succeed;
   }

@@ -3,14 +3,18 @@
 #include <fcntl.h>
 #include <hsa/hsa.h>
 #include <hsa/hsa_ext_amd.h>
-#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
+
 
 #include "require.h"
 
 static const hsa_signal_t NO_SIGNAL;
+
+// On a busy machine, a thread that yields instead waits for a whole time slice.
+static inline void nap(void) { usleep(10); }
 
 struct agent {
   hsa_agent_t handle;
@@ -103,7 +107,7 @@ static inline packet barrier_packet(hsa_signal_t awaited, hsa_signal_t done) {
 // Puts a packet in the queue without ringing the doorbell, and returns its index.
 static inline uint64_t publish(hsa_queue_t *queue, packet made) {
   uint64_t index = hsa_queue_add_write_index_relaxed(queue, 1);
-  while (index - hsa_queue_load_read_index_scacquire(queue) >= queue->size) sched_yield();
+  while (index - hsa_queue_load_read_index_scacquire(queue) >= queue->size) nap();
   packet *slot = (packet *)queue->base_address + index % queue->size;
   memcpy(slot->words + 1, made.words + 1, sizeof made - sizeof *made.words);
   __atomic_store_n(slot->words, made.words[0], __ATOMIC_RELEASE);

@@ -30,7 +30,7 @@ static void own_timing(long) {
       // The second time, others come between its end and the question.
       for (int other = 0; other < 200 * round; other++) submit(queue, kernel_packet(gpu, "tiled", 1, NO_SIGNAL));
       if (round) drain(queue);
-      while (hsa_signal_load_scacquire(done)) sched_yield();
+      while (hsa_signal_load_scacquire(done)) nap();
       print_duration(gpu, done);
     }
     hsa_signal_store_relaxed(done, 1);
@@ -44,7 +44,7 @@ static void own_timing(long) {
     for (int copies = 1; copies <= 2; copies++) {
       hsa_signal_store_relaxed(done, copies + 1);
       for (int copy = 0; copy < copies; copy++) CHECK(hsa_amd_memory_async_copy(device, gpu.handle, host, cpu.handle, 6400, 0, NULL, done));
-      while (hsa_signal_load_scacquire(done) > 1) sched_yield();
+      while (hsa_signal_load_scacquire(done) > 1) nap();
       hsa_amd_profiling_async_copy_time_t time;
       CHECK(hsa_amd_profiling_get_async_copy_time(done, &time));
       printf("%lu\n", time.end - time.start);
@@ -112,7 +112,7 @@ static void hang(long signal) {
 static void never_waits(long) {
   hsa_signal_t done = new_signal(1);
   submit(new_queue(gpus[0], 64), plain(100, done));
-  while (hsa_signal_load_scacquire(done)) sched_yield();
+  while (hsa_signal_load_scacquire(done)) nap();
 }
 
 static void restarts(long) {

@@ -58,10 +58,8 @@ static hsa_status_t take_region(hsa_region_t region, void *found) {
 static void memory(int gpu) {
   hsa_agent_t own = gpus[gpu].handle;
   int agent = gpu + 1, peer = (gpu + 1) % gpu_count;
-  char *in = allocate(cpu, BYTES), *out = allocate(cpu, BYTES), *device = allocate(gpus[gpu], BYTES), *far;
-  hsa_region_t region;
-  hsa_agent_iterate_regions(gpus[peer].handle, take_region, &region);
-  CHECK(hsa_memory_allocate(region, 2 * BYTES, (void **)&far));
+  char *in = allocate(cpu, BYTES), *out = allocate(cpu, BYTES), *device = allocate(gpus[gpu], BYTES);
+  char *far = allocate(gpus[peer], 2 * BYTES);
   memset(in, 'a' + gpu, BYTES);
   CHECK(hsa_amd_profiling_async_copy_enable(false));
 
@@ -71,7 +69,7 @@ static void memory(int gpu) {
     hsa_signal_store_relaxed(first, 1), hsa_signal_silent_store_relaxed(second, 1);
     CHECK(hsa_amd_memory_async_copy(device, own, in, cpu.handle, bytes, 0, NULL, first));
     CHECK(hsa_amd_memory_async_copy(out, cpu.handle, device, own, bytes, 1, &first, second));
-    while (hsa_signal_load_scacquire(second)) sched_yield();
+    while (hsa_signal_load_scacquire(second)) nap();
     expect_transfer("host_to_device", bytes, "pinned", 0, agent);
     expect_transfer("device_to_host", bytes, "pinned", agent, 0);
     REQUIRE(memcmp(in, out, bytes) == 0);
@@ -87,7 +85,7 @@ static void memory(int gpu) {
   hsa_pitched_ptr_t to = {device, 256, BYTES}, from = {in, 512, BYTES};
   hsa_dim3_t origin = {}, extent = {128, 10, 1};
   CHECK(hsa_amd_memory_async_copy_rect(&to, &origin, &from, &origin, &extent, own, hsaHostToDevice, 0, NULL, first));
-  while (hsa_signal_load_scacquire(first)) sched_yield();
+  while (hsa_signal_load_scacquire(first)) nap();
   expect_transfer("host_to_device", 1280, "pinned", 0, agent);
   CHECK(hsa_signal_destroy(first));
 
@@ -105,7 +103,7 @@ static void memory(int gpu) {
   CHECK(hsa_amd_memory_fill(device, 0, 50));
   expect_transfer("fill", 200, "", -1, agent);
 
-  CHECK(hsa_memory_free(far));
+  CHECK(hsa_amd_memory_pool_free(far));
   CHECK(hsa_amd_memory_pool_free(device));
   CHECK(hsa_amd_memory_pool_free(in));
   CHECK(hsa_amd_memory_pool_free(out));
@@ -116,8 +114,19 @@ static void memory(int gpu) {
   }
 }
 
+// Only the first GPU shows its memory as a region.
+static void region_memory(void) {
+  hsa_region_t region;
+  void *address;
+  hsa_agent_iterate_regions(gpus[0].handle, take_region, &region);
+  CHECK(hsa_memory_allocate(region, 4096, &address));
+  CHECK(hsa_memory_free(address));
+  expect_block("alloc", 4096, 1), expect_block("free", 4096, 1);
+}
+
 int main(void) {
   start_runtime();
   for (int gpu = 0; gpu < gpu_count; gpu++) kernels(gpu), memory(gpu);
+  region_memory();
   CHECK(hsa_shut_down());
 }

@@ -10,7 +10,8 @@ int main(void) {
   CHECK(clGetPlatformIDs(1, &platform, NULL));
   CHECK(clGetDeviceIDs(platform, CL_DEVICE_TYPE_GPU, 1, &device, NULL));
   cl_command_queue commands = clCreateCommandQueue((cl_context)device, device, 0, NULL);
-  CHECK(clEnqueueNDRangeKernel(commands, (cl_kernel)device, 1, NULL, &(size_t){640}, NULL, 0, NULL, NULL));
+  cl_kernel kernel = clCreateKernel((cl_program)device, "tiled", NULL);
+  CHECK(clEnqueueNDRangeKernel(commands, kernel, 1, NULL, &(size_t){640}, NULL, 0, NULL, NULL));
 
   start_runtime();
   hsa_queue_t *queue = new_queue(gpus[0], 64);

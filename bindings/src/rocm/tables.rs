@@ -39,16 +39,23 @@ impl Table {
             Self::Amd => (hsa_amd_coherency_get_type, hsa_ext_image_get_capability as usize),
             Self::Image => (hsa_ext_image_get_capability, Function::ALL.len()),
         };
-        let inserted: &[Function] = match (self, version.major_id, version.slots()) {
-            // ROCm 5.6 put two in the middle of the table, and kept its version.
-            (Self::Amd, 1, 48 | 51) => {
-                &[hsa_amd_memory_async_copy_on_engine, hsa_amd_memory_copy_engine_status]
-            }
+        // These went into the middle of AMD's table while it kept its version: three in ROCm 5.5, and
+        // two in 5.6.
+        const INSERTED: [Function; 5] = [
+            hsa_amd_spm_acquire,
+            hsa_amd_spm_release,
+            hsa_amd_spm_set_dest_buffer,
+            hsa_amd_memory_async_copy_on_engine,
+            hsa_amd_memory_copy_engine_status,
+        ];
+        let absent = match (self, version.major_id, version.slots()) {
+            (Self::Amd, 1, 48) => &INSERTED[..],
+            (Self::Amd, 1, 51) => &INSERTED[3..],
             (Self::Amd, 1, AMD_SLOTS_OF_ROCM_5_6) | (Self::Amd, 2, AMD_SLOTS_OF_ROCM_5_6..) => &[],
             (Self::Core | Self::Image, 1 | 2, slots) if slots >= end - first as usize => &[],
             _ => return None,
         };
         let all = Function::ALL.get(first as usize..end)?.iter().copied();
-        Some(all.filter(|function| !inserted.contains(function)).take(version.slots()).collect())
+        Some(all.filter(|function| !absent.contains(function)).take(version.slots()).collect())
     }
 }

@@ -265,8 +265,7 @@ pub fn shut_down(thread: &'static Thread) {
     relay::destroy_signals();
     kernels::forget_all();
     for block in memory::take_all() {
-        let free =
-            Allocation { block, freed: true, captured: thread.begin_capturing(), at: thread.now() };
+        let free = Allocation { block, freed: true, captured: false, at: thread.now() };
         thread.record(&Record::Allocation(free));
     }
     synchronize_clocks(thread);

@@ -54,6 +54,7 @@ macro_rules! hooks {
 
 hooks! {
     hsa_queue_create => |call, _| queues::create(call);
+    hsa_amd_queue_intercept_create => |call, _| queues::create_for_tool(call);
     hsa_queue_destroy => |call, [queue]| queues::destroy(call, queue);
     // Profiling stays on, whatever the program asks for.
     hsa_amd_profiling_set_profiler_enabled => |call, [queue, _]| {

@@ -41,13 +41,15 @@ pub unsafe extern "C" fn rewrite(
         |packets, count| _ = errno.lend(|| unsafe { invoke(write, [packets, Word(count)]) });
     let Some(thread) = Thread::current() else { return pass_on(given, count) };
     let (mut packets, mut in_flight) = (Packets::new(), lock(&queue.in_flight));
+    let mut next = first + u64::from(queue.is_beneath_tool);
     // SAFETY: the caller's promise.
-    for (packet, index) in unsafe { given.slice::<Packet>(count) }.iter().zip(first..) {
+    for packet in unsafe { given.slice::<Packet>(count) } {
+        next += u64::from(!queue.is_beneath_tool);
         if packet.completion_signal != 0 {
             signals::forget(thread, Word(packet.completion_signal));
         }
         if packet.header as u8 == HSA_PACKET_TYPE_KERNEL_DISPATCH {
-            dispatch(thread, queue, &mut in_flight, packet, index, &mut packets);
+            dispatch(thread, queue, &mut in_flight, packet, next - 1, &mut packets);
             continue;
         }
         if (packet.header as u8, packet.setup as u8)
@@ -61,7 +63,7 @@ pub unsafe extern "C" fn rewrite(
         packets.push(*packet);
     }
     if congestion::is_needed() {
-        congestion::make_room(thread, queue, in_flight, &mut packets, first + count as u64);
+        congestion::make_room(thread, queue, in_flight, &mut packets, next);
     } else {
         drop(in_flight);
     }

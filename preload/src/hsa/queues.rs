@@ -20,11 +20,15 @@ use crate::core::thread::Thread;
 use crate::core::thunk::Word;
 use crate::core::{Map, lock};
 
+const REFUSED: &str = "queues that the runtime would not let gpuprof intercept";
+
 pub struct Queue {
     pub handle: Word,
     pub ring: hsa_queue_t,
     pub id: u32,
     pub gpu: Arc<Gpu>,
+    /// Whether another tool rewrites each packet first, perhaps into several.
+    pub is_beneath_tool: bool,
     pub in_flight: Mutex<InFlight>,
     /// Twice as many as the ring has slots, as threads reserve theirs before there is room.
     causes: Box<[Cause]>,
@@ -128,14 +132,13 @@ pub unsafe fn create(call: &mut HsaCall<8>) -> Word {
     let Some(gpu) = agents::gpu(agent).filter(|_| !call.is_recorded_elsewhere()) else {
         return call.run_minor();
     };
-    gpu.announce(process);
     // The runtime has one such queue for all who ask, and destroys whatever it wraps.
     if kind.u32() == HSA_QUEUE_TYPE_COOPERATIVE {
         return create_unseen(call, "cooperative queues, as of hipLaunchCooperativeKernel,");
     }
     // SAFETY: the caller's promise. Both ways to create a queue take the same arguments.
     unsafe {
-        let adopt_created = || adopt(process, place.read()?, gpu.clone());
+        let adopt_created = || adopt(process, place.read()?, gpu.clone(), false);
         let destroy_created = || runtime::call(hsa_queue_destroy, [place.read()?]);
         // A tool beneath us may want to intercept the queue too.
         if !install::is_in_runtime(runtime::address(hsa_queue_create)) {
@@ -153,7 +156,26 @@ pub unsafe fn create(call: &mut HsaCall<8>) -> Word {
             destroy_created();
         }
     }
-    create_unseen(call, "queues that the runtime would not let gpuprof intercept")
+    create_unseen(call, REFUSED)
+}
+
+/// For a tool that was loaded after us, and makes the program's queues in this way.
+///
+/// # Safety
+/// The arguments are those of `hsa_amd_queue_intercept_create`.
+pub unsafe fn create_for_tool(call: &mut HsaCall<8>) -> Word {
+    let ([agent, .., place], result) = (call.arguments, call.run_minor());
+    call.on_success(result, |call| {
+        let Some(gpu) = agents::gpu(agent).filter(|_| !call.is_recorded_elsewhere()) else {
+            return;
+        };
+        // SAFETY: the call has just stored a queue there.
+        if unsafe { place.read().and_then(|queue| adopt(call.thread.process, queue, gpu, true)) }
+            .is_none()
+        {
+            call.thread.process.notice(format!("Kernels on {REFUSED} are not recorded."));
+        }
+    })
 }
 
 fn create_unseen(call: &mut HsaCall<8>, which: &str) -> Word {
@@ -165,8 +187,17 @@ fn create_unseen(call: &mut HsaCall<8>, which: &str) -> Word {
 
 /// # Safety
 /// The queue has just been created.
-unsafe fn adopt(process: &'static Process, handle: Word, gpu: Arc<Gpu>) -> Option<()> {
+unsafe fn adopt(
+    process: &'static Process,
+    handle: Word,
+    gpu: Arc<Gpu>,
+    is_beneath_tool: bool,
+) -> Option<()> {
     static LAST_ID: AtomicU32 = AtomicU32::new(0);
+    if lock(QUEUES.get(process)).contains_key(&handle) {
+        return Some(());
+    }
+    gpu.announce(process);
     // SAFETY: a queue's handle points to this.
     let ring =
         unsafe { handle.read::<hsa_queue_t>() }.filter(|ring| ring.size.is_power_of_two())?;
@@ -175,6 +206,7 @@ unsafe fn adopt(process: &'static Process, handle: Word, gpu: Arc<Gpu>) -> Optio
         ring,
         id: LAST_ID.fetch_add(1, Relaxed) + 1,
         gpu,
+        is_beneath_tool,
         in_flight: Mutex::default(),
         causes: (0..2 * ring.size as usize).map(|_| Cause::default()).collect(),
     });

@@ -170,8 +170,11 @@ fn a_hang_shows_its_kernel_and_hips_call() {
                 .filter(|summary| wanted.iter().all(|words| summary.contains(words)))
         });
         assert_eq!(
-            calls_of(&scratch, &scratch.table("kernels"), "name,status"),
-            ["hipModuleLaunchKernel,hip,plain,ok", "hipModuleLaunchKernel,hip,endless,unfinished"]
+            calls_of(&scratch, &scratch.table("kernels"), "name,status")
+                .iter()
+                .sorted()
+                .collect_vec(),
+            ["hipModuleLaunchKernel,hip,endless,unfinished", "hipModuleLaunchKernel,hip,plain,ok"]
         );
     }
 }

@@ -20,13 +20,17 @@ fn a_kernel_of_an_opencl_driver_on_hsa_is_counted_once_and_on_the_same_agent() {
 }
 
 #[test]
-fn another_tool_that_intercepts_queues_keeps_them_before_or_after_us() {
+fn we_trace_beside_another_tool_that_intercepts_queues() {
     let tool = compile_as("libfloor.so", "../bench/hsa_floor.c", &["-shared", "-fPIC", HSA]);
     for (scratch, program) in hsa_scenarios() {
-        // It stands beneath us here, and passes on the signals that it finds.
-        let script = r#""$RUN" --overwrite sh -c 'HSA_TOOLS_LIB="\"$0\" $HSA_TOOLS_LIB" exec "$1" never_waits' "$@""#;
-        scratch.shell(script, &[&tool, &program]).ok();
-        assert_eq!(scratch.table("kernels").project("duration_ns"), ["1000"]);
+        for tools in [r#"\"$0\" $HSA_TOOLS_LIB"#, r#"$HSA_TOOLS_LIB \"$0\""#] {
+            let script = format!(r#"HSA_TOOLS_LIB="{tools}" exec "$1" never_waits"#);
+            scratch.trace(&["sh", "-c", &script, &tool, &program]).ok();
+            assert_eq!(
+                calls_of(&scratch, &scratch.table("kernels"), "duration_ns"),
+                ["hsa_signal_store_screlease,hsa,1000"]
+            );
+        }
     }
 }
 

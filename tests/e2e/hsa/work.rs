@@ -79,7 +79,8 @@ fn times_arrive_at_exit_at_each_shutdown_and_around_a_fork() {
                 .table("kernels")
                 .assert_counts("name,agent,duration_ns", &[("plain,Agent 1,1000", kernels)]);
         }
-        scratch.table("allocations").assert_counts("operation", &[("alloc", 3), ("free", 3)]);
+        // Each shutdown takes its 4 KiB along.
+        assert_mentions(&scratch.summary(), &["4.00 KiB"]);
     }
 }
 
