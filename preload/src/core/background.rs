@@ -81,13 +81,17 @@ impl Ticker {
 }
 
 /// Waits for another of our threads, but not for long: it may be waiting for the program. Safe in a
-/// signal handler.
-pub fn wait_until(done: impl Fn() -> bool) {
+/// signal handler. Returns whether it is done.
+pub fn wait_until(done: impl Fn() -> bool) -> bool {
     const STEP: Duration = Duration::from_micros(200);
     let deadline = Instant::now() + 5 * PERIOD;
-    while !done() && Instant::now() < deadline {
+    while !done() {
+        if Instant::now() >= deadline {
+            return false;
+        }
         std::thread::sleep(STEP);
     }
+    true
 }
 
 /// A new thread inherits its creator's mask, and ours must not take the program's signals.

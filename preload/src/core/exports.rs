@@ -56,6 +56,12 @@ impl<const N: usize> Front<N> {
         if route == DIVERTED {
             return self.behind_diverted.get(index);
         }
+        self.behind_exports.get(index).or_else(|| self.find(index))
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn find(&self, index: usize) -> Option<usize> {
         self.behind_exports.get_or_find(index, || {
             let name = self.vendor.functions.get(index)?.name;
             (self.vendor.describe_api)();

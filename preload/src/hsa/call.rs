@@ -51,22 +51,23 @@ impl<const N: usize> HsaCall<N> {
     }
 
     /// Forwards and records the call. Within a HIP call it is a minor one.
-    #[inline(always)]
+    #[inline(never)]
     pub fn run(&mut self) -> Word {
-        if cause::hip_call().is_some() {
-            return self.run_minor();
-        }
-        let result = self.forward();
-        self.record(self.status(result));
-        result
+        if cause::hip_call().is_some() { self.run_minor() } else { self.run_recorded() }
     }
 
     /// Forwards a call that is recorded only with `--all-calls`.
     #[inline(always)]
     pub fn run_minor(&mut self) -> Word {
-        if !self.thread.process.settings.all_calls {
-            return self.forward_untimed();
+        if self.thread.process.settings.all_calls {
+            self.run_recorded()
+        } else {
+            self.forward_untimed()
         }
+    }
+
+    #[inline(never)]
+    fn run_recorded(&mut self) -> Word {
         let result =
             if cause::hip_call().is_some() { self.forward_nested() } else { self.forward() };
         self.record(self.status(result));

@@ -240,7 +240,16 @@ pub fn collect_at_exit() {
             if !congestion::is_needed() {
                 TICKER.get(thread.process).stop();
             }
-            round(thread);
+            // A signal's handler may have called `exit` while this very thread held a lock.
+            let are_free = || {
+                let queues = QUEUES.get(thread.process).try_lock();
+                queues.is_ok_and(|queues| {
+                    queues.values().all(|queue| queue.in_flight.try_lock().is_ok())
+                }) && signals::are_free(thread)
+            };
+            if background::wait_until(are_free) {
+                round(thread);
+            }
         }
     }
     static REGISTERED: Once = Once::new();

@@ -47,12 +47,13 @@ impl<const N: usize> HipCall<N> {
     ///
     /// # Safety
     /// The arguments are those of a call to this function.
-    #[inline(always)]
+    // The functions are many, so those of one arity share a body.
+    #[inline(never)]
     unsafe fn intercept(
         route: usize,
         function: Function,
         arguments: [Word; N],
-        hook: impl FnOnce(&mut Self) -> Word,
+        hook: fn(&mut Self) -> Word,
     ) -> Word {
         let Some(real) = FRONT.real(route, function as usize) else {
             return hipErrorNoDevice.into();

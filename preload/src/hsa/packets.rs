@@ -35,10 +35,11 @@ pub unsafe extern "C" fn rewrite(
     write: usize,
 ) {
     let mut errno = Errno::keep();
-    // SAFETY: the caller's promise. A second call to `write` could find the hardware's queue full,
-    // which the runtime does not survive.
-    let mut pass_on =
-        |packets, count| _ = errno.lend(|| unsafe { invoke(write, [packets, Word(count)]) });
+    // A second call could find the hardware's queue full, which the runtime does not survive.
+    let mut pass_on = |packets, count| {
+        // SAFETY: the caller's promise.
+        errno.lend(|| unsafe { invoke(write, [packets, Word(count)]) });
+    };
     let Some(thread) = Thread::current() else { return pass_on(given, count) };
     let (mut packets, mut in_flight) = (Packets::new(), lock(&queue.in_flight));
     let mut next = first + u64::from(queue.is_beneath_tool);

@@ -88,9 +88,8 @@ pub unsafe fn list<const N: usize>(
 pub fn read_frequency() {
     let attribute = HSA_SYSTEM_INFO_TIMESTAMP_FREQUENCY.into();
     // SAFETY: it stores a 64-bit number.
-    if let Some(rate @ 1..) =
-        unsafe { get(Function::hsa_system_get_info, |rate| [attribute, rate]) }
-    {
+    let rate = unsafe { get(Function::hsa_system_get_info, |rate| [attribute, rate]) };
+    if let Some(rate @ 1..) = rate {
         TICKS_PER_SECOND.store(rate, Relaxed);
     }
 }

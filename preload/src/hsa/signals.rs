@@ -39,17 +39,22 @@ fn with<R>(thread: &Thread, work: impl FnOnce(&mut Signals) -> R) -> R {
     result
 }
 
+pub fn are_free(thread: &Thread) -> bool {
+    SIGNALS.get(thread.process).try_lock().is_ok()
+}
+
 fn finish(thread: &Thread, copy: Pending) {
     completions::stamp(thread);
     copy.record(thread, copy.has_ended().then(|| copy.times()).flatten());
 }
 
-impl Signals {
-    fn collect(&mut self, thread: &Thread, signal: Word) {
-        if self.borrowed.get(&signal).is_some_and(Pending::has_ended) {
-            self.borrowed.remove(&signal).into_iter().for_each(|copy| finish(thread, copy));
+#[inline(never)]
+fn collect_one(thread: &Thread, signal: Word) {
+    with(thread, |signals| {
+        if signals.borrowed.get(&signal).is_some_and(Pending::has_ended) {
+            signals.borrowed.remove(&signal).into_iter().for_each(|copy| finish(thread, copy));
         }
-    }
+    });
 }
 
 /// Watches the program's signal for a copy that is about to be submitted, unless other work shares it.
@@ -77,7 +82,7 @@ pub fn give_back(thread: &Thread, signal: Word) {
 #[inline(always)]
 pub fn before_change(thread: &Thread, signal: Word) {
     if ANY_BORROWED.load(Acquire) {
-        with(thread, |signals| signals.collect(thread, signal));
+        collect_one(thread, signal);
     }
 }
 
