@@ -16,7 +16,7 @@ PROGRAMS = {
     "ufo-launch": "ufo-launch -q dummy-data width=256 height=256 number=64 ! fft dimensions=1"
     " ! filter ! ifft dimensions=1 ! backproject mode=nearest ! null download=true",
     "ffmpeg": "ffmpeg -nostdin -init_hw_device opencl=o:0.0 -filter_hw_device o -f lavfi"
-    " -i testsrc=s=128x128:r=25:d=20"
+    " -i testsrc=s=128x128:r=25:d=10"
     " -vf format=rgba,hwupload,avgblur_opencl=3,hwdownload,format=rgba -f null -",
 }
 
