@@ -1,8 +1,9 @@
-// HIP's module API, which needs no HIP compiler. CODE_OBJECT names the kernels' file.
+// HIP without a HIP compiler. CODE_OBJECT names the kernels' file.
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <hip/hip_runtime_api.h>
 #include <pthread.h>
+#include <stddef.h>
 #include <unistd.h>
 
 #include "require.h"
@@ -79,6 +80,45 @@ static void graph(long) {
   CHECK(hipStreamSynchronize(stream));
 }
 
+void **__hipRegisterFatBinary(const void *wrapper);
+void __hipRegisterFunction(void **binary, const void *host_stub, const char *, const char *name, unsigned, void *, void *, void *, void *, void *);
+
+// Registers the kernels as the constructor does that a HIP compiler adds to a program.
+static void register_kernel(const void *host_stub, const char *name) {
+#define TARGET "hipv4-amdgcn-amd-amdhsa--gfx90a"
+  static struct bundle {
+    char magic[24];
+    uint64_t count, offset, bytes, target_bytes;
+    char target[sizeof TARGET];
+    _Alignas(4096) char code[1 << 16];
+  } bundle = {"__CLANG_OFFLOAD_BUNDLE__", 1, offsetof(struct bundle, code), 0, sizeof TARGET - 1, TARGET};
+  static struct {
+    uint32_t magic, version;
+    void *bundle, *unused;
+  } wrapper = {0x48495046, 1, &bundle};
+  bundle.bytes = fread(bundle.code, 1, sizeof bundle.code, fopen(getenv("CODE_OBJECT"), "r"));
+  __hipRegisterFunction(__hipRegisterFatBinary(&wrapper), host_stub, name, name, -1, NULL, NULL, NULL, NULL, NULL);
+}
+
+// What `tiled<<<grid, block, 256, stream>>>` becomes: once at once, and once captured into a graph.
+static void compiled(long) {
+  static char host_stub;
+  register_kernel(&host_stub, "tiled");
+  hipStream_t stream = new_stream();
+  void *device;
+  CHECK(hipMalloc(&device, 4096));
+  CHECK(hipMemsetAsync(device, 0, 4096, stream));
+  CHECK(hipLaunchKernel(&host_stub, (dim3){5, 6, 7}, (dim3){2, 3, 4}, ARGUMENTS, 256, stream));
+  hipGraph_t captured;
+  hipGraphExec_t instance;
+  CHECK(hipStreamBeginCapture(stream, hipStreamCaptureModeGlobal));
+  CHECK(hipLaunchKernel(&host_stub, (dim3){8, 1, 1}, (dim3){64, 1, 1}, ARGUMENTS, 256, stream));
+  CHECK(hipStreamEndCapture(stream, &captured));
+  CHECK(hipGraphInstantiate(&instance, captured, NULL, NULL, 0));
+  CHECK(hipGraphLaunch(instance, stream));
+  CHECK(hipStreamSynchronize(stream));
+}
+
 // Prints the nanoseconds between each kernel's events.
 static void own_timing(long) {
   hipFunction_t plain = function_named("plain");
@@ -136,6 +176,6 @@ static void hang(long) {
 
 int main(int count, char **arguments) {
   const struct scenario scenarios[] = {SCENARIO(work),      SCENARIO(graph), SCENARIO(own_timing), SCENARIO(threads),
-                                       SCENARIO(looked_up), SCENARIO(hang),  {}};
+                                       SCENARIO(looked_up), SCENARIO(hang),  SCENARIO(compiled),   {}};
   return run_scenario(scenarios, count, arguments);
 }

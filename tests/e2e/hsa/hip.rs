@@ -80,6 +80,28 @@ fn a_graphs_kernels_share_its_launch() {
 }
 
 #[test]
+fn a_compiled_in_kernel_has_its_shape_and_runs_only_when_its_capture_is_launched() {
+    for (_, scratch, program) in hip_scenarios(TWO_GPUS) {
+        scratch.trace(&[&program, "compiled"]).ok();
+        let kernels = scratch.table("kernels");
+        assert_eq!(
+            calls_of(
+                &scratch,
+                &kernels.only("name", "tiled"),
+                "grid_x,grid_y,grid_z,block_x,block_y,block_z,shared_bytes"
+            ),
+            ["hipLaunchKernel,hip,5,6,7,2,3,4,1280", "hipGraphLaunch,hip,8,1,1,64,1,1,1280"]
+        );
+        let fills = calls_of(&scratch, &kernels, "name");
+        assert!(
+            fills.iter().any(|row| row.starts_with("hipMemsetAsync,hip,__amd_rocclr_fill")),
+            "{fills:?}"
+        );
+        assert_eq!(scratch.table("calls").only("name", "hipLaunchKernel").rows.len(), 2);
+    }
+}
+
+#[test]
 fn events_time_the_kernel_as_they_do_untraced() {
     for (rocm, scratch, program) in hip_scenarios(TWO_GPUS) {
         let elapsed = scratch.trace(&[&program, "own_timing"]).ok().stdout;
