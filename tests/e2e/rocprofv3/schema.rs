@@ -248,3 +248,27 @@ fn a_program_without_gpu_work_has_only_its_agents_and_the_schema_needs_an_output
     assert_eq!(refusal.status.code(), Some(2));
     assert_mentions(&refusal.stderr, &["--csv and --json"]);
 }
+
+#[test]
+fn each_host_has_its_name_in_its_files_and_only_its_own_agents() {
+    let (scratch, program) = (CUDA_13.scratch(), CUDA_13.program("cuda_script", &[]));
+    let job = r#"for rank in 0 1; do
+        RANK=$rank DEVICE=$rank unshare --map-root-user --uts \
+            bash -c 'hostname node$RANK && "$RUN" -o $RANK.bin "$0" plain 1 1' "$1" || exit
+    done"#;
+    if !scratch.shell("unshare --map-root-user --uts true", &[]).status.success() {
+        return skip("a second host name needs user namespaces");
+    }
+    scratch.shell(job, &[&program]).ok();
+    scratch.run(&[ANALYZE, "0.bin", "1.bin", "--csv"]).ok();
+    scratch.run(&[&[ANALYZE, "0.bin", "1.bin"], &SCHEMA[..]].concat()).ok();
+    for (row, agent) in file(&scratch, "kernels").rows.iter().zip_eq(["Agent 1", "Agent 2"]) {
+        let of_process =
+            |name| file(&scratch, &format!("{}_{}_{name}", row.text("host"), row.text("pid")));
+        assert_eq!(of_process("kernel_trace").project("Agent_Id"), [agent]);
+        assert_eq!(
+            of_process("agent_info").project("Logical_Node_Id,Location_Id"),
+            ["0,0", "1,14848", "2,45312"]
+        );
+    }
+}
