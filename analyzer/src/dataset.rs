@@ -118,7 +118,7 @@ fn convert(
             .with_context(|| format!("cannot write {}", path.display()))?;
     }
     timeline.finish()?;
-    timeline.warnings().iter().for_each(say);
+    analysis.warnings().iter().for_each(say);
     claim.set_len(0)?;
     claim.write_all_at(&serde_json::to_vec(&ours)?, 0)?;
     say(format_args!(

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use gpuprof_format::catalog::{Entry, Run};
 use gpuprof_format::read::{Reader, Timebase};
-use gpuprof_format::settings::{JOB_VARIABLES, rank};
+use gpuprof_format::settings::{JOB_VARIABLES, rank, world_size};
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
@@ -28,10 +28,12 @@ pub struct Input {
     pub path: PathBuf,
     pub reader: Reader,
     pub run: Run,
-    /// As nanoseconds since 1970: its start, and the last time that its catalog gives.
+    /// As nanoseconds since 1970: its start, and its end.
     start: i128,
     end: i128,
     ranks: Vec<u32>,
+    /// How many ranks its job has.
+    size: Option<u32>,
     /// Those that name its job.
     variables: BTreeMap<String, String>,
 }
@@ -39,7 +41,10 @@ pub struct Input {
 pub struct Job {
     /// By rank. It is never empty.
     pub inputs: Vec<Input>,
+    /// About the traces that were left out, or perhaps should have been.
     pub notices: Vec<String>,
+    /// What the traces together lack, or leave uncertain.
+    pub limits: Vec<String>,
 }
 
 /// What tells one job from another.
@@ -74,12 +79,13 @@ impl Input {
         let reader =
             Reader::open(path).with_context(|| format!("cannot read {}", path.display()))?;
         let (mut run, mut ranks, mut variables) = (Run::default(), Vec::new(), BTreeMap::new());
-        let mut last_tick = 0;
+        let (mut last_tick, mut size) = (reader.last_tick(), None);
         for entry in reader.catalog() {
             match entry {
                 Entry::Run(stored) => run = stored.clone(),
                 Entry::Process(process) => {
                     ranks.extend(rank_among(&process.variables));
+                    size = size.max(world_size(|name| variable(&process.variables, name)));
                     let naming = process
                         .variables
                         .iter()
@@ -99,7 +105,7 @@ impl Input {
         };
         ranks.sort();
         ranks.dedup();
-        Ok(Self { path: path.into(), reader, run, start, end, ranks, variables })
+        Ok(Self { path: path.into(), reader, run, start, end, ranks, size, variables })
     }
 
     /// When its host's monotonic clock was at zero.
@@ -109,7 +115,11 @@ impl Input {
 }
 
 pub fn rank_among(variables: &[(String, String)]) -> Option<u32> {
-    rank(|name| variables.iter().find(|(key, _)| key == name).map(|(_, value)| value.clone()))
+    rank(|name| variable(variables, name))
+}
+
+fn variable(variables: &[(String, String)], name: &str) -> Option<String> {
+    variables.iter().find(|(key, _)| key == name).map(|(_, value)| value.clone())
 }
 
 impl Job {
@@ -141,16 +151,14 @@ impl Job {
         let mut inputs = members.inputs;
         inputs.sort_by(|left, right| (&left.ranks, left.start).cmp(&(&right.ranks, right.start)));
         align_within_hosts(&mut inputs);
-        let mut job = Self { inputs, notices: Vec::new() };
-        job.notices = notices.into_iter().chain(job.limits()).collect();
-        Ok(job)
+        Ok(Self { limits: limits(&inputs), inputs, notices })
     }
 
     /// Each host's traces, as a job of their own.
     pub fn by_host(self) -> Vec<Self> {
         let hosts = self.inputs.into_iter().into_group_map_by(|input| input.run.host.clone());
         let hosts = hosts.into_iter().sorted_by(|left, right| left.0.cmp(&right.0));
-        hosts.map(|(_, inputs)| Self { inputs, notices: Vec::new() }).collect()
+        hosts.map(|(_, inputs)| Self { inputs, notices: Vec::new(), limits: Vec::new() }).collect()
     }
 
     pub fn identity(&self) -> Identity {
@@ -173,26 +181,29 @@ impl Job {
             |input: &Input| (input.start - first).clamp(0, Timebase::LIMIT_NS.into()) as i64;
         self.inputs.iter().map(offset).collect()
     }
+}
 
-    /// What the traces together lack, or leave uncertain.
-    fn limits(&self) -> impl Iterator<Item = String> {
-        let hosts = self.inputs.iter().map(|input| &input.run.host).unique().count();
-        let alignment = (hosts > 1).then(|| {
-            format!("The {hosts} hosts are aligned by their wall clocks, so times across hosts are only as good as those agree (with NTP, to about a millisecond).")
-        });
-        let ranks = self.inputs.iter().flat_map(|input| &input.ranks).sorted().dedup();
-        let gaps = ranks.tuple_windows().filter(|&(before, after)| before + 1 < *after);
-        let gaps = gaps
-            .map(|(before, after)| [before + 1, after - 1].into_iter().dedup().join("-"))
-            .collect_vec();
-        let missing = (!gaps.is_empty()).then(|| {
-            format!(
-                "No trace has GPU work of rank {}. Its file is missing, or it used no GPU.",
-                list(gaps.iter())
-            )
-        });
-        alignment.into_iter().chain(missing)
-    }
+fn limits(inputs: &[Input]) -> Vec<String> {
+    let hosts = inputs.iter().map(|input| &input.run.host).unique().count();
+    let alignment = (hosts > 1).then(|| {
+        format!("The {hosts} hosts are aligned by their wall clocks, so times across hosts are only as good as those agree (with NTP, to about a millisecond).")
+    });
+    // One trace is rarely meant to be the whole job.
+    let size = inputs.iter().filter_map(|input| input.size).max();
+    let bounds = [-1].into_iter().chain(size.map(i64::from)).filter(|_| inputs.len() > 1);
+    let ranks =
+        inputs.iter().flat_map(|input| &input.ranks).map(|&rank| i64::from(rank)).chain(bounds);
+    let gaps = ranks.sorted().tuple_windows().filter(|&(before, after)| before + 1 < after);
+    let gaps = gaps
+        .map(|(before, after)| [before + 1, after - 1].into_iter().dedup().join("-"))
+        .collect_vec();
+    let missing = (!gaps.is_empty()).then(|| {
+        format!(
+            "No trace has GPU work of rank {}. Its file is missing, or it used no GPU.",
+            list(gaps.iter())
+        )
+    });
+    alignment.into_iter().chain(missing).collect()
 }
 
 /// The traces found to be of the job so far. They come latest first.

@@ -39,7 +39,7 @@ use clap::CommandFactory;
 use arguments::Arguments;
 use job::Job;
 use report::Analysis;
-use report::diff::{Baseline, Diff};
+use report::diff::{self, Baseline, Diff};
 use selection::Selection;
 
 /// That of `--fail-above`. Errors have 1, and wrong options 2.
@@ -106,28 +106,13 @@ fn run(arguments: &Arguments) -> Result<ExitCode> {
     };
     // A reader that has seen enough must not hide a warning or a regression.
     printed.or_else(|error| if is_closed_pipe(&error) { Ok(()) } else { Err(error) })?;
-    let failure = arguments.fail_above.zip(arguments.fail_above.and_then(|_| Diff::new(&analysis)));
+    let passes =
+        arguments.fail_above.map_or(Ok(true), |limit| summary::diff::check(&analysis, limit));
+    let warnings = if prints_text { Vec::new() } else { analysis.warnings() };
     timeline.finish()?;
-    imports.iter().for_each(say);
-    if !prints_text {
-        timeline.warnings().iter().for_each(say);
-        analysis
-            .baseline
-            .iter()
-            .flat_map(|baseline| &baseline.warnings)
-            .for_each(|warning| say(format_args!("Baseline: {warning}")));
-    }
-    written.notices.iter().for_each(say);
+    imports.iter().chain(&warnings).chain(&written.notices).for_each(say);
     written.paths.iter().for_each(|path| say(format_args!("wrote {}", path.display())));
-    let Some((limit, diff)) = failure else { return Ok(ExitCode::SUCCESS) };
-    ensure!(
-        diff.total.before.total > 0 && diff.total.after.total > 0,
-        "--fail-above has nothing to compare: the {} has no timed kernel or copy; its summary says why",
-        if diff.total.before.total > 0 { "trace" } else { "baseline" }
-    );
-    Ok(summary::diff::failure(&diff, limit)
-        .inspect(|failure| say(failure))
-        .map_or(ExitCode::SUCCESS, |_| REGRESSION_STATUS.into()))
+    Ok(if passes? { ExitCode::SUCCESS } else { REGRESSION_STATUS.into() })
 }
 
 fn print(analysis: &Analysis) -> Result<()> {
@@ -149,7 +134,8 @@ fn baseline(arguments: &Arguments) -> Result<Baseline> {
     timeline.progress().stage("summarizing the baseline", analysis.cost());
     let baseline = Baseline {
         paths: timeline.catalog.traces.iter().map(|trace| trace.path.clone()).collect(),
-        warnings: summary::warnings(&analysis),
+        warnings: analysis.warnings(),
+        flaw: diff::flaw(&analysis),
         observed: analysis.report().observed(),
         statistics: analysis.statistics().to_vec(),
     };

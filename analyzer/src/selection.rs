@@ -72,6 +72,11 @@ impl<'a> Selection<'a> {
         Ok(selection)
     }
 
+    /// Whether only some stretches of time were asked for.
+    pub fn limits_time(&self) -> bool {
+        self.ranges.is_some() || self.window != (i64::MIN..=i64::MAX)
+    }
+
     fn overlaps_window(&self, start: i64, end: i64) -> bool {
         start <= *self.window.end() && *self.window.start() <= end
     }

@@ -85,6 +85,14 @@ impl Timeline {
         Operations::new(self.clocks.iter().map(AlignedClock::stream).collect())
     }
 
+    /// Those without device times.
+    pub fn untimed(&self) -> impl Iterator<Item = Operation> {
+        self.clocks
+            .iter()
+            .filter(|clock| !clock.is_timed())
+            .flat_map(|clock| clock.operations.iter())
+    }
+
     pub fn operation_count(&self) -> u64 {
         self.clocks.iter().map(|clock| clock.operations.len()).sum()
     }

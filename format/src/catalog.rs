@@ -239,9 +239,16 @@ pub struct Counter {
 }
 
 impl Counter {
-    /// A metric of NVIDIA's. Only a plain sum over the chip adds up over time.
+    /// Whether a metric of NVIDIA's adds up over time. Its `.avg` is over the instances of a unit.
+    pub fn nvidia_adds_up(name: &str) -> bool {
+        [".sum", ".avg", ".peak_sustained_active", ".peak_sustained_elapsed"]
+            .iter()
+            .any(|end| name.ends_with(end))
+    }
+
+    /// A metric of NVIDIA's.
     pub fn nvidia(name: &str, unit: String) -> Self {
-        let (kind, scale) = if name.ends_with(".sum") {
+        let (kind, scale) = if Self::nvidia_adds_up(name) {
             (CounterKind::Cumulative { wrap_bits: 64 }, 1.0)
         } else {
             (CounterKind::Gauge, 1e-6)

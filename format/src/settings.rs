@@ -48,7 +48,16 @@ pub const RANK_VARIABLES: [&str; 6] = [
     "SLURM_PROCID",
 ];
 /// The variables that name a process's job, most trusted first.
-pub const JOB_VARIABLES: [&str; 4] = ["SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID", "PMIX_NAMESPACE"];
+pub const JOB_VARIABLES: [&str; 5] =
+    ["SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID", "PMIX_NAMESPACE", "SLURM_STEP_ID"];
+/// The variables that give the number of ranks, most trusted first.
+pub const SIZE_VARIABLES: [&str; 5] = [
+    "WORLD_SIZE",
+    "OMPI_COMM_WORLD_SIZE",
+    "PMI_SIZE",
+    "MV2_COMM_WORLD_SIZE",
+    "SLURM_STEP_NUM_TASKS",
+];
 /// The variables that choose a process's devices.
 pub const DEVICE_VARIABLES: [&str; 6] = [
     "LOCAL_RANK",
@@ -62,6 +71,11 @@ pub const DEVICE_VARIABLES: [&str; 6] = [
 /// The rank that these variables give.
 pub fn rank(variable: impl Fn(&str) -> Option<String>) -> Option<u32> {
     RANK_VARIABLES.iter().find_map(|name| variable(name)?.parse().ok())
+}
+
+/// The number of ranks that these variables give.
+pub fn world_size(variable: impl Fn(&str) -> Option<String>) -> Option<u32> {
+    SIZE_VARIABLES.iter().find_map(|name| variable(name)?.parse().ok())
 }
 
 /// The line of shell that sets a variable.

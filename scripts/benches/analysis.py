@@ -54,6 +54,7 @@ def measure(command: Sequence[str | Path], variables: Mapping[str, str] | None =
         env={**os.environ, **(variables or {})},
         capture_output=True,
         text=True,
+        check=False,
     )
     seconds = time.perf_counter() - start
     if done.returncode != 0:

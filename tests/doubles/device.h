@@ -23,3 +23,5 @@ struct observer {
 extern const struct observer *double_observer;
 // By device: the blocks of all kernels so far.
 extern uint64_t double_blocks[];
+// Off until a counter needs it, since threads would contend for the sums.
+extern int double_counts_blocks;

@@ -39,6 +39,7 @@ struct CUgraph_st {
 
 const struct observer *double_observer;
 uint64_t double_blocks[DEVICES];
+int double_counts_blocks;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct CUctx_st contexts[DEVICES] = {{{.device = 0, .id = 7}}, {{.device = 1, .id = 8}}};
 static _Atomic uint32_t next_stream = 13;
@@ -68,7 +69,7 @@ static void run(CUstream stream, struct work work, CUfunction function) {
     return;
   }
   stream->stuck |= work.name && strcmp(work.name, "forever") == 0;
-  double_blocks[stream->device] += work.grid[0];
+  if (double_counts_blocks) double_blocks[stream->device] += work.grid[0];
   if (!double_observer) return;
   pthread_mutex_lock(&lock);
   work.device = stream->device, work.stream = stream->id;

@@ -150,7 +150,7 @@ DEFINE_RANGE(cuptiRangeProfilerSetConfig, CUpti_RangeProfiler_SetConfig_Params,
              it.data->kind = p->range == CUPTI_AutoRange ? Data::KERNEL : Data::RANGE)
 DEFINE_RANGE(cuptiRangeProfilerStart, CUpti_RangeProfiler_Start_Params, it.is_started = true; it.data->start = ++measurements)
 DEFINE_RANGE(cuptiRangeProfilerPushRange, CUpti_RangeProfiler_PushRange_Params, REQUIRE(it.is_started, INVALID_OPERATION);
-             it.is_pushed = true; it.data->amount = double_blocks[current_device()])
+             it.is_pushed = double_counts_blocks = true; it.data->amount = double_blocks[current_device()])
 DEFINE_RANGE(cuptiRangeProfilerPopRange, CUpti_RangeProfiler_PopRange_Params, REQUIRE(it.is_pushed, INVALID_OPERATION);
              it.is_pushed = false; it.data->amount = double_blocks[current_device()] - it.data->amount;
              it.has_range = it.data->kind == Data::RANGE || it.data->amount)

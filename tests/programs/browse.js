@@ -33,6 +33,7 @@ async function main(file, picture) {
   await page.goto(address);
   seen.open_ms = await page.evaluate(() => new Promise((done) => requestAnimationFrame(() => setTimeout(() => done(performance.now())))));
   seen.text = await page.locator("main").innerText();
+  seen.untitled_columns = (await page.locator("th").allTextContents()).filter((title) => !title).length;
   seen.findings = await page.locator("#findings b").allTextContents();
   if (picture) await page.screenshot({ path: picture, fullPage: true });
   if (await page.locator("#timeline").count()) await use(page, seen);

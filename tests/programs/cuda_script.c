@@ -1,16 +1,20 @@
 // cuda_script [NAME BLOCKS LAUNCHES]...: launches kernels of any name on the double of libcuda,
-// where each block takes 100 ns, and waits for them. The name `sleep` pauses for BLOCKS µs instead.
+// where each block takes 100 ns, and waits for them. Some names do something else: `sleep` pauses
+// for BLOCKS µs, `wait` waits for the device, `push` opens a range named LAUNCHES and `pop` closes it.
 #include "cuda_driver.h"
+#include <nvtx3/nvToolsExt.h>
 
 int main(int count, char **arguments) {
   struct session cuda = open_device(getenv("DEVICE") ? atoi(getenv("DEVICE")) : 0);
   for (char **step = arguments + 1; step + 2 < arguments + count; step += 3) {
-    if (strcmp(step[0], "sleep") == 0) {
-      usleep(atoi(step[1]));
-      continue;
+    if (strcmp(step[0], "sleep") == 0) usleep(atoi(step[1]));
+    else if (strcmp(step[0], "wait") == 0) CU(cuStreamSynchronize, cuda.stream);
+    else if (strcmp(step[0], "push") == 0) nvtxRangePushA(step[2]);
+    else if (strcmp(step[0], "pop") == 0) nvtxRangePop();
+    else {
+      CUfunction function = function_named(cuda, step[0]);
+      for (long left = atol(step[2]); left > 0; left--) launch(function, atoi(step[1]), cuda.stream);
     }
-    CUfunction function = function_named(cuda, step[0]);
-    for (long left = atol(step[2]); left > 0; left--) launch(function, atoi(step[1]), cuda.stream);
   }
   CU(cuStreamSynchronize, cuda.stream);
 }

@@ -6,6 +6,9 @@ use crate::rows::{Task, moves_data};
 use crate::text::units::{bytes, count};
 use crate::timeline::Timeline;
 
+/// Unlike the other rule here, it has none of the idle time at stake.
+pub const PAGEABLE: &str = "pageable_copies";
+
 const SMALL_BYTES: u64 = 64 << 10;
 const LEAST_SMALL: u64 = 100;
 /// A longer gap before a small copy is not the copy's doing.
@@ -39,7 +42,7 @@ impl Copies {
             self.small.finding(timeline, "small_copies", LEAST_SMALL,
                 format!("{} copies or fills were each under {}.", count(self.small.count), bytes(SMALL_BYTES)),
                 "Gather the pieces into one buffer and copy that, or keep them on the device."),
-            self.pageable.finding(timeline, "pageable_copies", LEAST_PAGEABLE,
+            self.pageable.finding(timeline, PAGEABLE, LEAST_PAGEABLE,
                 format!("{} copies used pageable memory, which the driver moves through a buffer of its own.", count(self.pageable.count)),
                 "Use pinned memory: cudaMallocHost, hipHostMalloc, or pin_memory=True in PyTorch."),
         ];

@@ -12,8 +12,9 @@ use crate::timeline::Timeline;
 const PROMPT_NS: i64 = 50_000;
 /// The host's and the device's times may disagree by about this much.
 const SLACK_NS: i64 = 10_000;
-/// Fewer waits, blocking copies or frees than this are not a habit of the program.
+/// Fewer blocking copies or frees than this may be only the program's setting up.
 const HABIT: u64 = 20;
+const REPEATED_WAITS: u64 = 5;
 const REPEATED_BUILDS: u64 = 3;
 
 pub struct Host {
@@ -122,11 +123,13 @@ impl Host {
         }
     }
 
-    /// Returns how much of the gap before it is left for other rules to explain.
+    /// Returns how much of the gap before it is left for other rules to explain. A kernel's first
+    /// launch gives none: runtimes then load or compile it, in calls that we do not see.
     #[inline]
-    pub fn operation(&mut self, process: usize, step: &Step) -> i64 {
+    pub fn operation(&mut self, process: usize, step: &Step) -> Option<i64> {
         let (operation, process) = (step.operation, &mut self.processes[process]);
         let mut unexplained = step.gap.map_or(0, |gap| gap.length());
+        let mut is_first = false;
         if let Some(kernel) = step.activity.task.kernel() {
             let name = kernel.name as usize;
             process.first_kernel.get_or_insert(operation.time);
@@ -140,8 +143,9 @@ impl Host {
                     self.builds.add(count, case);
                 }
             }
-            // Runtimes load or compile a kernel at its first launch, in calls that we do not see.
-            unexplained = if has_run { unexplained } else { 0 };
+            if !has_run {
+                (is_first, unexplained) = (true, 0);
+            }
         }
         if let Some((count, case)) = process.allocations.take_before(operation, &mut unexplained) {
             self.frees += std::mem::take(&mut process.frees);
@@ -179,7 +183,7 @@ impl Host {
             process.block =
                 Some(Block { length: returned - launch, end: returned, copy: Some(*operation) });
         }
-        unexplained
+        (!is_first).then_some(unexplained)
     }
 
     pub fn working_span(&self, process: usize) -> Option<(i64, i64)> {
@@ -196,7 +200,7 @@ impl Host {
                 .then(|| format!("{} had nothing to wait for", counted(needless, "wait"))),
         ];
         let findings = [
-            self.waits.finding(timeline, "waits", HABIT,
+            self.waits.finding(timeline, "waits", REPEATED_WAITS,
                 waits.into_iter().flatten().collect::<Vec<_>>().join(", and ") + ".",
                 "Wait once after many launches, or for an older event while newer work runs. In PyTorch, .item(), .cpu() and printing a tensor all wait."),
             self.blocking_copies.finding(timeline, "blocking_copies", HABIT,

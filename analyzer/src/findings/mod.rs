@@ -64,7 +64,8 @@ pub struct Step<'a> {
 pub struct Rules<'a> {
     timeline: &'a Timeline,
     host: host::Host,
-    idle: idle::Idle,
+    launch_bound: idle::LaunchBound,
+    host_work: idle::HostWork,
     copies: copies::Copies,
     overlap: overlap::Overlap,
     leaks: leaks::Leaks,
@@ -78,7 +79,8 @@ impl<'a> Rules<'a> {
         Self {
             timeline,
             host: host::Host::new(processes.unwrap_or(0)),
-            idle: idle::Idle::new(devices),
+            launch_bound: idle::LaunchBound::new(devices),
+            host_work: idle::HostWork::default(),
             copies: copies::Copies::default(),
             overlap: overlap::Overlap::new(devices),
             leaks: leaks::Leaks::default(),
@@ -106,7 +108,8 @@ impl<'a> Rules<'a> {
     #[inline]
     pub fn operation(&mut self, step: &Step) {
         let unexplained = self.host.operation(self.process(step.operation.thread), step);
-        self.idle.operation(step, unexplained);
+        self.launch_bound.operation(step, unexplained.unwrap_or(0));
+        unexplained.into_iter().for_each(|unexplained| self.host_work.operation(step, unexplained));
         self.copies.operation(step);
         self.overlap.operation(step);
         self.launches.operation(step);
@@ -114,27 +117,36 @@ impl<'a> Rules<'a> {
 
     /// The most time at stake first.
     pub fn finish(self, selection: &Selection, report: &Report) -> Vec<Finding> {
-        let timeline = self.timeline;
-        let mut findings = Vec::new();
-        findings.extend(self.leaks.finish(timeline, |process| self.host.working_span(process)));
-        findings.extend(self.host.finish(timeline));
-        findings.extend(self.idle.finish(timeline));
-        findings.extend(self.copies.finish(timeline));
-        findings.extend(self.overlap.finish(timeline));
-        findings.extend(self.launches.finish(timeline));
-        findings.extend(outliers::ranges(selection, &report.phases));
-        findings.extend(throttling::find(selection, &report.devices));
-        let observed = report.observed() as f64;
-        findings.extend(straggler::find(timeline, report));
-        for finding in &mut findings {
-            finding.percent =
-                finding.at_stake.map(|time| (100.0 * time as f64 / observed).min(100.0));
-        }
-        findings.retain(|finding| {
-            finding.at_stake.is_none_or(|time| {
-                time >= LEAST_NS && observed > 0.0 && finding.percent >= Some(LEAST_PERCENT)
-            })
-        });
+        let (timeline, observed) = (self.timeline, report.observed() as f64);
+        let weighed = |finding: Finding| {
+            let percent = finding.at_stake.map(|time| (100.0 * time as f64 / observed).min(100.0));
+            let matters = finding.at_stake.is_none_or(|time| {
+                time >= LEAST_NS && observed > 0.0 && percent >= Some(LEAST_PERCENT)
+            });
+            matters.then_some(Finding { percent, ..finding })
+        };
+        let leak = self.leaks.finish(timeline, |process| self.host.working_span(process));
+        let of_gaps = self
+            .host
+            .finish(timeline)
+            .chain(self.launch_bound.finish(timeline))
+            .chain(self.copies.finish(timeline));
+        let mut findings: Vec<_> = of_gaps.filter_map(weighed).collect();
+        let claimed = findings
+            .iter()
+            .filter(|finding| finding.rule != copies::PAGEABLE)
+            .filter_map(|finding| finding.at_stake);
+        let others = self
+            .host_work
+            .finish(timeline, claimed.fold(0, i64::saturating_add))
+            .into_iter()
+            .chain(leak)
+            .chain(self.overlap.finish(timeline))
+            .chain(self.launches.finish(timeline))
+            .chain(outliers::ranges(selection, &report.phases))
+            .chain(throttling::find(selection, &report.devices))
+            .chain(straggler::find(timeline, report));
+        findings.extend(others.filter_map(weighed));
         findings.sort_by_key(|finding| Reverse(finding.at_stake));
         findings
     }

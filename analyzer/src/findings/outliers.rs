@@ -16,7 +16,7 @@ use crate::text::units::{count, duration};
 use crate::timeline::Timeline;
 
 const LAUNCH_FACTOR: i64 = 5;
-const LEAST_LAUNCH_EXCESS_NS: i64 = 100_000;
+const LEAST_EXCESS_NS: i64 = 100_000;
 /// A launch is compared with at least this many before it.
 const LEAST_COMPARED: i64 = 3;
 const RANGE_FACTOR: i64 = 2;
@@ -54,7 +54,7 @@ impl Launches {
             return;
         }
         let usual = &mut self.usual[operation.activity as usize];
-        if operation.duration > LEAST_LAUNCH_EXCESS_NS
+        if operation.duration > LEAST_EXCESS_NS
             && usual.count >= LEAST_COMPARED
             && operation.duration / LAUNCH_FACTOR > usual.total / usual.count
         {
@@ -85,12 +85,73 @@ impl Launches {
     }
 }
 
+struct SlowRange {
+    phase: u32,
+    /// Among the ranges of its phase in its process.
+    number: u64,
+    range: Marker,
+    length: i64,
+    excess: i64,
+}
+
 #[derive(Default)]
 struct SlowRanges {
     count: u64,
     excess: i64,
     /// Each with its duration, and its number in its process.
     slowest: Vec<(i64, u64, Marker)>,
+}
+
+/// By process and start. `medians` has those of the phases that may have any.
+fn slow_ranges(
+    selection: &Selection,
+    phases: &Phases,
+    medians: &[Option<(i64, u64)>],
+) -> FxHashMap<u32, Vec<SlowRange>> {
+    let (mut seen, mut slow) = (FxHashMap::<_, u64>::default(), FxHashMap::<_, Vec<_>>::default());
+    if medians.iter().any(Option::is_some) {
+        phases.visit(selection, |phase, &range| {
+            let Some(((median, _), end)) = medians[phase as usize].zip(range.end.get()) else {
+                return;
+            };
+            let (process, length) =
+                (selection.timeline.origin(range.thread).process, end - range.start);
+            let number = *seen.entry((phase, process)).and_modify(|seen| *seen += 1).or_insert(1);
+            // The first is the warm-up.
+            if number > 1 && length / RANGE_FACTOR > median && length - median > LEAST_EXCESS_NS {
+                slow.entry(process).or_default().push(SlowRange {
+                    phase,
+                    number,
+                    range,
+                    length,
+                    excess: length - median,
+                });
+            }
+        });
+    }
+    slow
+}
+
+/// A range that waits for work launched before it has only let the devices catch up with the host.
+fn excuse_backlogs(timeline: &Timeline, slow: &mut FxHashMap<u32, Vec<SlowRange>>) {
+    let mut busy_until: FxHashMap<_, _> =
+        slow.iter().map(|(&process, ranges)| (process, vec![0; ranges.len() + 1])).collect();
+    for operation in timeline.operations().take_while(|_| !slow.is_empty()) {
+        let process = timeline.origin(operation.thread).process;
+        if let (Some(ends), Some(launch), Some(end)) =
+            (busy_until.get_mut(&process), operation.launch.get(), operation.end())
+        {
+            let next = slow[&process].partition_point(|slow| slow.range.start <= launch);
+            ends[next] = end.max(ends[next]);
+        }
+    }
+    for (process, ranges) in slow {
+        let mut latest = 0;
+        for (slow, &end) in ranges.iter_mut().zip(&busy_until[process]) {
+            latest = end.max(latest);
+            slow.excess -= (latest - slow.range.start).max(0);
+        }
+    }
 }
 
 pub fn ranges(selection: &Selection, phases: &Phases) -> Vec<Finding> {
@@ -101,29 +162,17 @@ pub fn ranges(selection: &Selection, phases: &Phases) -> Vec<Finding> {
         })?;
         Some((times.median, times.count))
     });
-    let medians = medians.collect_vec();
-    let (mut seen, mut slow) =
-        (FxHashMap::<_, u64>::default(), FxHashMap::<u32, SlowRanges>::default());
-    if medians.iter().any(Option::is_some) {
-        phases.visit(selection, |phase, range| {
-            let Some(((median, _), end)) = medians[phase as usize].zip(range.end.get()) else {
-                return;
-            };
-            let number = *seen
-                .entry((phase, timeline.origin(range.thread).process))
-                .and_modify(|seen| *seen += 1)
-                .or_insert(1);
-            let length = end - range.start;
-            // The first is the warm-up.
-            if number > 1 && length / RANGE_FACTOR > median {
-                let slow = slow.entry(phase).or_default();
-                (slow.count, slow.excess) =
-                    (slow.count + 1, slow.excess.saturating_add(length - median));
-                slow.slowest.push((length, number, *range));
-                slow.slowest.sort_by_key(|&(length, ..)| Reverse(length));
-                slow.slowest.truncate(NAMED_RANGES);
-            }
-        });
+    let (medians, mut slow) = (medians.collect_vec(), FxHashMap::<u32, SlowRanges>::default());
+    let mut candidates = slow_ranges(selection, phases, &medians);
+    excuse_backlogs(timeline, &mut candidates);
+    for SlowRange { phase, number, range, length, excess } in
+        candidates.into_values().flatten().filter(|slow| slow.excess * RANGE_FACTOR > slow.length)
+    {
+        let slow = slow.entry(phase).or_default();
+        (slow.count, slow.excess) = (slow.count + 1, slow.excess.saturating_add(excess));
+        slow.slowest.push((length, number, range));
+        slow.slowest.sort_by_key(|&(length, ..)| Reverse(length));
+        slow.slowest.truncate(NAMED_RANGES);
     }
     slow.retain(|&phase, slow| {
         medians[phase as usize].is_some_and(|(_, all)| slow.count * RARITY <= all)

@@ -36,7 +36,7 @@ pub fn find(selection: &Selection, devices: &[DeviceUse]) -> Option<Finding> {
             )
         });
         // A slow clock costs nothing while the device is idle.
-        let busy = device.occupancy.busy() as f64 / device.occupancy.observed().max(1) as f64;
+        let busy = device.occupancy.busy() as f64 / (last - first).max(1) as f64;
         (time > 0).then(|| {
             (
                 time,

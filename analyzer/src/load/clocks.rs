@@ -31,6 +31,10 @@ impl AlignedClock {
         Self { operations: operations.finish(), alignment: None }
     }
 
+    pub fn is_timed(&self) -> bool {
+        self.alignment.is_some()
+    }
+
     pub fn stream(&self) -> Stream<'_> {
         Stream::new(self.operations.iter(), self.alignment.as_ref().map(Alignment::placer))
     }

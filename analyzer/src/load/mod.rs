@@ -49,7 +49,7 @@ struct Gathered {
 
 pub fn timeline(job: Job, index: AgentIndex) -> Result<Timeline> {
     let (mut catalog, ids) = Catalog::new(&job, index);
-    let notices = job.notices.clone();
+    let notices = [&job.notices[..], &job.limits].concat();
     let (start_unix_ns, scratch) = (job.start_unix_ns(), Scratch::new());
     scratch
         .progress

@@ -3,25 +3,33 @@
 use std::cmp::Reverse;
 use std::path::PathBuf;
 
+use gpuprof_format::catalog::Ending;
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
 use super::Analysis;
-use super::durations::Times;
+use super::durations::STRETCHES;
 use super::kernels::KernelStatistics;
+use crate::catalog::Trace;
+use crate::rows::Status;
 
 /// Two runs differ by about this much even where each is steady in itself.
 const LEAST_NOISE: f64 = 0.015;
 /// Fewer launches than this say little of their noise, which is then taken to be at least so much.
 const FEW_LAUNCHES: (u64, f64) = (5, 0.15);
+/// A warm-up or a disturbance may change this many stretches of a run.
+const DISTURBED_STRETCHES: usize = 2;
 /// Timers tick about this coarsely.
 const RESOLUTION_NS: f64 = 50.0;
 /// A kernel that has grown by less than this share of the baseline's total fails no check.
 const NEGLIGIBLE: f64 = 0.01;
 
+const TOTAL: &str = "(all kernels and copies)";
+
 pub struct Baseline {
     pub paths: Vec<PathBuf>,
     pub warnings: Vec<String>,
+    pub flaw: Option<&'static str>,
     /// The time of all devices from their first operation to their last.
     pub observed: i64,
     pub statistics: Vec<KernelStatistics>,
@@ -48,17 +56,18 @@ impl Verdict {
 pub struct Side {
     pub calls: u64,
     pub total: i64,
-    /// What the total would be if each stretch of the run were like the middle one.
-    typical: f64,
-    /// How far the total might be off in another run.
-    noise: f64,
 }
 
+#[derive(Clone, Copy)]
 pub struct Change<'a> {
     pub name: &'a str,
     pub detail: &'a str,
     pub before: Side,
     pub after: Side,
+    /// What the difference would be without the run's few odd stretches.
+    trimmed: f64,
+    /// How large that might be between two runs of one program.
+    pub noise: f64,
 }
 
 pub struct Diff<'a> {
@@ -68,47 +77,72 @@ pub struct Diff<'a> {
 }
 
 impl Side {
-    fn of(row: &KernelStatistics) -> Self {
-        let Some(Times { count, total, stretch_means: means, .. }) = &row.times else {
-            return Self { calls: row.calls, ..Self::default() };
-        };
-        // One stretch at each end may be a warm-up, or a disturbance.
-        let spared = means.len() / 5;
-        let kept = &means[spared.min(1)..means.len() - spared];
-        let middle = (means[(means.len() - 1) / 2] + means[means.len() / 2]) / 2.0;
-        let least = if *count < FEW_LAUNCHES.0 { FEW_LAUNCHES.1 } else { LEAST_NOISE };
-        let spread = (kept[kept.len() - 1] - kept[0]).max(least * middle).max(RESOLUTION_NS);
-        Self {
-            calls: row.calls,
-            total: *total,
-            typical: middle * *count as f64,
-            noise: spread * *count as f64,
-        }
+    fn of(row: Option<&KernelStatistics>) -> Self {
+        row.map_or_else(Self::default, |row| Self { calls: row.calls, total: row.total() })
     }
 
     fn plus(self, other: Self) -> Self {
-        Self {
-            calls: self.calls + other.calls,
-            total: self.total.saturating_add(other.total),
-            typical: self.typical + other.typical,
-            noise: self.noise + other.noise,
-        }
+        Self { calls: self.calls + other.calls, total: self.total.saturating_add(other.total) }
     }
 }
 
-impl Change<'_> {
+/// For each stretch of the run: what the total would be if all launches were like its.
+fn paces(row: Option<&KernelStatistics>) -> Option<[f64; STRETCHES]> {
+    let means = &row?.times.as_ref()?.stretch_means;
+    let calls = row?.calls as f64;
+    Some(std::array::from_fn(|stretch| means[stretch * means.len() / STRETCHES] * calls))
+}
+
+fn least_noise(row: &KernelStatistics) -> f64 {
+    let share = if row.calls < FEW_LAUNCHES.0 { FEW_LAUNCHES.1 } else { LEAST_NOISE };
+    (share * row.total() as f64).max(RESOLUTION_NS * row.calls as f64)
+}
+
+impl<'a> Change<'a> {
+    /// Each stretch is compared with the same stretch of the other run, so that a kernel's phases
+    /// and shapes are not taken for noise.
+    fn new(name: &'a str, detail: &'a str, rows: [Option<&KernelStatistics>; 2]) -> Self {
+        let [before, after] = rows.map(Side::of);
+        let whole = (after.total - before.total) as f64;
+        let least = rows.into_iter().flatten().map(least_noise).sum();
+        let [Some(old), Some(new)] = rows.map(paces) else {
+            return Self { name, detail, before, after, trimmed: whole, noise: least };
+        };
+        // Positive in the direction of the change.
+        let steps = old
+            .iter()
+            .zip(new)
+            .map(|(old, new)| (new - old) * whole.signum())
+            .sorted_by(f64::total_cmp)
+            .collect_vec();
+        let kept = &steps[1..STRETCHES - DISTURBED_STRETCHES];
+        let ratios = old.iter().zip(new).map(|(old, new)| (new - old) / (new + old).max(1.0));
+        let mut jumps =
+            ratios.tuple_windows().map(|(one, next)| (next - one).abs()).sorted_by(f64::total_cmp);
+        let jitter =
+            jumps.nth(STRETCHES / 2).unwrap_or(0.0) * (before.total as f64 + after.total as f64);
+        let trimmed = whole.signum() * kept.iter().sum::<f64>() / kept.len() as f64;
+        Self { name, detail, before, after, trimmed, noise: jitter.max(-kept[0]).max(least) }
+    }
+
+    fn plus(self, other: &Self) -> Self {
+        Self {
+            before: self.before.plus(other.before),
+            after: self.after.plus(other.after),
+            trimmed: self.trimmed + other.trimmed,
+            noise: self.noise + other.noise,
+            ..self
+        }
+    }
+
     pub fn difference(&self) -> i64 {
         self.after.total - self.before.total
     }
 
-    pub fn noise(&self) -> i64 {
-        (self.before.noise + self.after.noise) as i64
-    }
-
     /// The part of the difference that also shows without the run's few odd stretches.
     fn steady_difference(&self) -> f64 {
-        let (whole, typical) = (self.difference() as f64, self.after.typical - self.before.typical);
-        typical.clamp(whole.min(0.0), whole.max(0.0))
+        let whole = self.difference() as f64;
+        self.trimmed.clamp(whole.min(0.0), whole.max(0.0))
     }
 
     pub fn percent_of_baseline(&self, time: f64) -> Option<f64> {
@@ -119,7 +153,7 @@ impl Change<'_> {
         match (self.before.calls, self.after.calls) {
             (0, 1..) => Verdict::New,
             (1.., 0) => Verdict::Vanished,
-            _ if self.steady_difference().abs() <= self.noise() as f64 => Verdict::Same,
+            _ if self.steady_difference().abs() <= self.noise => Verdict::Same,
             _ if self.difference() > 0 => Verdict::Slower,
             _ => Verdict::Faster,
         }
@@ -129,18 +163,14 @@ impl Change<'_> {
 impl<'a> Diff<'a> {
     pub fn new(analysis: &'a Analysis) -> Option<Self> {
         let key = |row: &'a KernelStatistics| (&*row.name, &*row.detail, row.is_copy);
-        let mut sides: FxHashMap<_, [Side; 2]> = FxHashMap::default();
+        let mut pairs: FxHashMap<_, [_; 2]> = FxHashMap::default();
         for (run, rows) in
             [&analysis.baseline.as_ref()?.statistics, analysis.statistics()].into_iter().enumerate()
         {
-            rows.iter().for_each(|row| sides.entry(key(row)).or_default()[run] = Side::of(row));
+            rows.iter().for_each(|row| pairs.entry(key(row)).or_default()[run] = Some(row));
         }
-        let changes = sides.into_iter().map(|((name, detail, _), [before, after])| Change {
-            name,
-            detail,
-            before,
-            after,
-        });
+        let changes =
+            pairs.into_iter().map(|((name, detail, _), rows)| Change::new(name, detail, rows));
         let order = |change: &Change<'a>| {
             (
                 change.verdict() == Verdict::Same,
@@ -150,24 +180,53 @@ impl<'a> Diff<'a> {
             )
         };
         let changes = changes.sorted_by_key(order).collect_vec();
-        let sum =
-            |side: fn(&Change) -> Side| changes.iter().map(side).fold(Side::default(), Side::plus);
-        let total = Change {
-            name: "all kernels and copies",
-            detail: "",
-            before: sum(|change| change.before),
-            after: sum(|change| change.after),
-        };
+        let total = changes.iter().fold(Change::new(TOTAL, "", [None; 2]), Change::plus);
         Some(Self { total, changes })
     }
 
-    /// The real slowdowns, of the total or of one kernel, that are above this many percent.
-    pub fn regressions(&self, percent: f64) -> impl Iterator<Item = &Change<'a>> {
-        [&self.total].into_iter().chain(&self.changes).filter(move |change| {
-            let growth = change.steady_difference();
-            change.verdict() == Verdict::Slower
-                && change.percent_of_baseline(growth).is_some_and(|growth| growth > percent)
+    pub fn rows(&self) -> impl Iterator<Item = &Change<'a>> {
+        [&self.total].into_iter().chain(&self.changes)
+    }
+
+    /// The total and the kernels that have grown by more than this many percent, and whether
+    /// each really has.
+    pub fn above(&self, percent: f64) -> impl Iterator<Item = (&Change<'a>, bool)> {
+        let is_above = move |change: &Change, growth: f64| {
+            change.percent_of_baseline(growth).is_some_and(|growth| growth > percent)
                 && growth >= NEGLIGIBLE * self.total.before.total as f64
+        };
+        let grown = self.rows().filter(move |change| is_above(change, change.difference() as f64));
+        grown.map(move |change| {
+            (
+                change,
+                change.verdict() == Verdict::Slower && is_above(change, change.steady_difference()),
+            )
         })
     }
+}
+
+/// Why a run's totals cannot stand for the program, if they cannot.
+pub fn flaw(analysis: &Analysis) -> Option<&'static str> {
+    let (timeline, by_status) = (analysis.timeline, analysis.report().totals.by_status);
+    let (timed, all) = (by_status[Status::Ok as usize], by_status.iter().sum::<u64>());
+    // A part that the user has chosen may be whole even so.
+    let any = |test: fn(&Trace) -> bool| {
+        !analysis.selection.limits_time() && timeline.catalog.traces.iter().any(test)
+    };
+    let flaws = [
+        (timed == 0, "has no timed kernel or copy"),
+        (by_status[Status::Unfinished as usize] > 0, "has unfinished work"),
+        ((all - timed) as f64 > NEGLIGIBLE * all as f64, "has much work without device times"),
+        (any(|trace| trace.live), "is still being written"),
+        (
+            any(|trace| trace.ending != Some(Ending::Exited(0))),
+            "is of a program that did not exit with status 0",
+        ),
+        (any(|trace| trace.gaps.events_from.is_some()), "is a ring that has wrapped"),
+        (
+            any(|trace| trace.gaps.records_without_room + trace.gaps.damage.chunks > 0),
+            "has lost records",
+        ),
+    ];
+    flaws.into_iter().find_map(|(is_present, flaw)| is_present.then_some(flaw))
 }

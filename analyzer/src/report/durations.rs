@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 /// A run is cut into this many stretches to see how steady it is.
-const STRETCHES: usize = 10;
+pub const STRETCHES: usize = 10;
 /// The bits of a float that are left out of a bucket's number, so that four make a doubling.
 const BUCKET_SHIFT: u32 = 21;
 
@@ -23,7 +23,7 @@ pub struct Times {
     pub median: i64,
     pub p99: i64,
     pub max: i64,
-    /// The means of equal stretches of the run, rising.
+    /// The means of equal stretches of the run, in order.
     pub stretch_means: Vec<f64>,
     /// Counts, from the bucket of `min` to that of `max`.
     pub histogram: Vec<u64>,
@@ -80,7 +80,6 @@ impl Durations {
         let stretch_means = stretch_means
             .inspect(|&(sum, _)| total = total.saturating_add(sum))
             .map(|(sum, length)| sum as f64 / length as f64)
-            .sorted_by(f64::total_cmp)
             .collect();
         let p99 = self.ranked((count * 99).div_ceil(100) - 1);
         let median = (self.ranked((count - 1) / 2) + self.ranked(count / 2) + 1) / 2;

@@ -12,8 +12,9 @@ pub mod totals;
 use std::sync::OnceLock;
 
 use crate::findings::Finding;
-use crate::rows::Origin;
+use crate::rows::{Origin, Status};
 use crate::selection::Selection;
+use crate::text::units::count;
 use crate::timeline::Timeline;
 use diff::Baseline;
 use kernels::{GroupBy, KernelStatistics};
@@ -67,6 +68,40 @@ impl<'a> Analysis<'a> {
             group_by,
             results: OnceLock::new(),
         }
+    }
+
+    /// Everything that is missing or uncertain, here and in the baseline. It needs no results.
+    pub fn warnings(&self) -> Vec<String> {
+        let (timeline, selection) = (self.timeline, self.selection);
+        let mut counts = [0; Status::ALL.len()];
+        timeline
+            .untimed()
+            .filter(|operation| selection.includes_operation(operation))
+            .for_each(|operation| counts[operation.status() as usize] += 1);
+        let of_all = if selection.is_partial {
+            String::new()
+        } else {
+            format!(" of {}", count(timeline.operation_count()))
+        };
+        let statuses = [
+            (Status::Failed, "failed on the device"),
+            (Status::Untimed, "without device times"),
+            (Status::Unfinished, "not seen to finish"),
+        ];
+        let untimed = statuses.into_iter().filter(|&(status, _)| counts[status as usize] > 0).map(
+            |(status, what)| {
+                format!(
+                    "Kernels and copies {what}: {}{of_all}. Times leave them out.",
+                    count(counts[status as usize])
+                )
+            },
+        );
+        let baseline = self
+            .baseline
+            .iter()
+            .flat_map(|baseline| &baseline.warnings)
+            .map(|warning| format!("Baseline: {warning}"));
+        timeline.warnings().into_iter().chain(untimed).chain(baseline).collect()
     }
 
     /// How many spooled rows the results take to work out.

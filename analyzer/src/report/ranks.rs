@@ -17,6 +17,7 @@ pub struct RankUse {
     /// The longest of its operations.
     pub longest: Option<Operation>,
     timed_kernels: u64,
+    collectives: u64,
     sum_of_starts: i128,
     /// By the number of bits in their length: how often its devices waited for its host.
     host_gaps: [u64; 64],
@@ -49,6 +50,7 @@ impl RankUse {
             occupancy,
             longest: None,
             timed_kernels: 0,
+            collectives: 0,
             sum_of_starts: 0,
             host_gaps: [0; 64],
             lag: None,
@@ -59,6 +61,7 @@ impl RankUse {
     pub fn add(&mut self, kind: Kind, operation: &Operation, gap: Option<Gap>) {
         if kind != Kind::Copy {
             self.timed_kernels += 1;
+            self.collectives += u64::from(kind == Kind::Communication);
             self.sum_of_starts += i128::from(operation.time);
         }
         if let Some(gap) = gap.filter(|gap| gap.cause == Cause::Host) {
@@ -76,14 +79,19 @@ impl RankUse {
     }
 }
 
-/// Gives each rank its lag.
-pub fn compare(ranks: &mut [RankUse]) {
-    if ranks.len() < 2 {
+/// Gives each rank its lag. If any `was_cut_short`, having done less is no sign of anything.
+pub fn compare(ranks: &mut [RankUse], was_cut_short: bool) {
+    let collectives = ranks.iter().map(|rank| rank.collectives).min().unwrap_or(0);
+    let (all_communicate, do_the_same) =
+        (collectives > 0, ranks.iter().map(|rank| rank.timed_kernels).all_equal());
+    if ranks.len() < 2 || (was_cut_short && !all_communicate && !do_the_same) {
         return;
     }
-    let communicating = |rank: &RankUse| -rank.occupancy.running(Kind::Communication);
-    let all_communicate = ranks.iter().all(|rank| communicating(rank) < 0);
-    let do_the_same = ranks.iter().map(|rank| rank.timed_kernels).all_equal();
+    // For as many collectives as all of them have.
+    let communicating = |rank: &RankUse| {
+        -(i128::from(rank.occupancy.running(Kind::Communication)) * i128::from(collectives)
+            / i128::from(rank.collectives.max(1))) as i64
+    };
     let doubt = if ranks
         .iter()
         .map(|rank| rank.who.host)

@@ -3,6 +3,7 @@
 
 use std::sync::LazyLock;
 
+use gpuprof_format::catalog::Ending;
 use itertools::Itertools;
 use regex::Regex;
 
@@ -11,7 +12,7 @@ use super::phases::{Launched, Phases};
 use super::ranks::{self, RankUse};
 use super::totals::Totals;
 use super::{DeviceUse, Report, Who};
-use crate::catalog::Role;
+use crate::catalog::{Process, Role};
 use crate::findings::{Rules, Step};
 use crate::memory;
 use crate::rows::{Call, Operation};
@@ -26,6 +27,8 @@ struct Sweep<'a> {
     /// By [`slot`].
     devices: Vec<DeviceUse>,
     ranks: Vec<RankUse>,
+    /// Ranks are compared only from when all their rings are complete.
+    ranks_from: i64,
     /// By queue: the index of its rank.
     rank_of: Vec<Option<usize>>,
     /// By node of the timeline's paths.
@@ -104,6 +107,7 @@ impl<'a> Sweep<'a> {
             devices,
             ranks,
             rank_of,
+            ranks_from: timeline.complete_from().unwrap_or(i64::MIN),
             launched: vec![Launched::default(); timeline.paths.nodes.values().len()],
         }
     }
@@ -155,7 +159,9 @@ impl<'a> Sweep<'a> {
         };
         let device = &mut self.devices[slot(activity.agent)];
         let gap = account(&mut device.occupancy);
-        let rank = self.rank_of[operation.queue as usize].map(|rank| &mut self.ranks[rank]);
+        let rank = self.rank_of[operation.queue as usize]
+            .filter(|_| operation.time >= self.ranks_from)
+            .map(|rank| &mut self.ranks[rank]);
         let rank = rank.map(|rank| (account(&mut rank.occupancy), rank));
         if !is_selected {
             return;
@@ -188,7 +194,15 @@ impl<'a> Sweep<'a> {
         });
         self.devices.retain(|device| device.is_used);
         self.ranks.retain(|rank| rank.occupancy.span().is_some() || rank.occupancy.kernels > 0);
-        ranks::compare(&mut self.ranks);
+        let was_cut_short = |process: &Process| {
+            process.origin.rank.is_some()
+                && process.ending != Some(Ending::Exited(0))
+                && !process.replaced
+        };
+        ranks::compare(
+            &mut self.ranks,
+            self.selection.timeline.catalog.processes.iter().any(was_cut_short),
+        );
         let phases = Phases::new(self.selection, &self.launched);
         let mut report = Report {
             totals: self.totals,

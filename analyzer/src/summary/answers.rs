@@ -114,7 +114,7 @@ pub fn ranks(analysis: &Analysis) -> String {
         facts
             .into_iter()
             .chain(shares(&rank.occupancy))
-            .chain(rank.lag.map(|lag| duration(lag.time)))
+            .chain([rank.lag.map_or(UNKNOWN.into(), |lag| duration(lag.time))])
             .collect()
     });
     let header = ["rank", "host", "kernels", "busy"]
@@ -122,8 +122,11 @@ pub fn ranks(analysis: &Analysis) -> String {
         .chain(PARTS.map(|(_, title)| title))
         .chain(["lag"]);
     let straggler = report.findings.iter().find(|finding| finding.rule == STRAGGLER);
-    let verdict = straggler
-        .map_or("No rank holds the others up by 5% of their time.", |finding| &finding.what);
+    let otherwise = match ranks[0].lag {
+        Some(_) => "No rank holds the others up by 5% of their time.",
+        None => "The ranks cannot be compared, since not all of them ran to their end.",
+    };
+    let verdict = straggler.map_or(otherwise, |finding| &finding.what);
     table(&header.collect_vec(), rows)
         + &left_out(ranks.len(), TOP_DEVICES, "rank")
         + &lines([printable(verdict)])

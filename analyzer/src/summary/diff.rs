@@ -1,21 +1,20 @@
 //! The text that `--diff` prints.
 
-use itertools::Itertools;
+use anyhow::{Result, bail};
 
 use super::work::label;
-use super::{heading, left_out, sections, warnings};
-use crate::job;
+use super::{heading, left_out, sections};
 use crate::report::Analysis;
-use crate::report::diff::{Baseline, Change, Diff, Verdict};
+use crate::report::diff::{self, Baseline, Change, Diff, Verdict};
 use crate::text::units::{count, counted, duration, percent};
 use crate::text::{UNKNOWN, lines, printable, table};
+use crate::{job, say};
 
 const TOP_CHANGES: usize = 25;
 /// Of those within the noise.
 const TOP_UNCHANGED: usize = 5;
 
 pub fn render(analysis: &Analysis, baseline: &Baseline, diff: &Diff) -> String {
-    let theirs = baseline.warnings.iter().map(|warning| format!("Baseline: {warning}"));
     let real = diff.changes.iter().take_while(|change| change.verdict() != Verdict::Same).count();
     let shown = (real + TOP_UNCHANGED).min(TOP_CHANGES);
     let header = [
@@ -28,7 +27,7 @@ pub fn render(analysis: &Analysis, baseline: &Baseline, diff: &Diff) -> String {
         "noise",
         "verdict",
     ];
-    let rows = [&diff.total].into_iter().chain(diff.changes.iter().take(shown)).map(row);
+    let rows = diff.rows().take(1 + shown).map(row);
     let note = format!(
         "{} of {} changed beyond the noise. With idle time, the devices took {} before and {} now.",
         count(real as u64),
@@ -37,22 +36,13 @@ pub fn render(analysis: &Analysis, baseline: &Baseline, diff: &Diff) -> String {
         duration(analysis.report().observed())
     );
     let parts = [
-        (
-            "Warnings",
-            lines(warnings(analysis).into_iter().chain(theirs).map(|warning| printable(&warning))),
-        ),
+        ("Warnings", lines(analysis.warnings().iter().map(|warning| printable(warning)))),
         (
             "Changes",
             table(&header, rows) + &left_out(diff.changes.len(), shown, "row") + &lines([note]),
         ),
     ];
-    let paths = job::list(baseline.paths.iter().map(|path| path.display()));
-    format!(
-        "{}compared with {}\n{}",
-        heading(analysis.timeline),
-        printable(&paths),
-        sections(parts)
-    )
+    heading(analysis) + &sections(parts)
 }
 
 fn change_percent(change: &Change) -> String {
@@ -62,8 +52,7 @@ fn change_percent(change: &Change) -> String {
 }
 
 fn row(change: &Change) -> Vec<String> {
-    let noise =
-        change.percent_of_baseline(change.noise() as f64).filter(|_| change.after.calls > 0);
+    let noise = change.percent_of_baseline(change.noise).filter(|_| change.after.calls > 0);
     vec![
         label(change.name, change.detail),
         count(change.before.calls),
@@ -76,13 +65,30 @@ fn row(change: &Change) -> Vec<String> {
     ]
 }
 
-/// What fails `--fail-above`, if anything does.
-pub fn failure(diff: &Diff, limit: f64) -> Option<String> {
-    let regressions = diff
-        .regressions(limit)
-        .map(|change| format!("{} {}", label(change.name, change.detail), change_percent(change)));
-    let regressions = regressions.collect_vec();
-    (!regressions.is_empty()).then(|| {
-        format!("slower than the baseline by more than {limit}%: {}", job::list(regressions.iter()))
-    })
+/// Applies `--fail-above`. Returns whether the run passes.
+pub fn check(analysis: &Analysis, limit: f64) -> Result<bool> {
+    let Some((baseline, diff)) = analysis.baseline.as_ref().zip(Diff::new(analysis)) else {
+        return Ok(true);
+    };
+    for (run, flaw) in [("trace", diff::flaw(analysis)), ("baseline", baseline.flaw)] {
+        if let Some(flaw) = flaw {
+            bail!(
+                "--fail-above has nothing to compare: the {run} {flaw}; record a whole run, or choose a whole part of both with --marker"
+            );
+        }
+    }
+    analysis.timeline.finish()?;
+    let (real, doubtful): (Vec<_>, Vec<_>) = diff.above(limit).partition(|&(_, is_real)| is_real);
+    for (changes, what) in [(&doubtful, ", but not steadily or beyond the noise"), (&real, "")] {
+        let changes = changes.iter().map(|(change, _)| {
+            format!("{} {}", label(change.name, change.detail), change_percent(change))
+        });
+        if changes.len() > 0 {
+            say(format_args!(
+                "slower than the baseline by more than {limit}%{what}: {}",
+                job::list(changes)
+            ));
+        }
+    }
+    Ok(real.is_empty())
 }

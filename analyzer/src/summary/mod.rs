@@ -9,10 +9,9 @@ use itertools::Itertools;
 
 use crate::job;
 use crate::report::Analysis;
-use crate::rows::Status;
+
 use crate::text::units::{count, counted, duration};
 use crate::text::{lines, printable, short};
-use crate::timeline::Timeline;
 
 pub fn render(analysis: &Analysis) -> String {
     let answers = [
@@ -25,14 +24,14 @@ pub fn render(analysis: &Analysis) -> String {
         ("Marker ranges", answers::phases(analysis)),
         ("Host calls", work::calls(analysis)),
     ];
-    heading(analysis.timeline) + &sections(cautions(analysis).into_iter().chain(answers))
+    heading(analysis) + &sections(cautions(analysis).into_iter().chain(answers))
 }
 
 /// What a reader must know before trusting any figure.
 pub fn cautions(analysis: &Analysis) -> [(&'static str, String); 3] {
     [
         ("In flight", in_flight::section(analysis.timeline, &analysis.report().totals)),
-        ("Warnings", lines(warnings(analysis).iter().map(|warning| printable(warning)))),
+        ("Warnings", lines(analysis.warnings().iter().map(|warning| printable(warning)))),
         ("No GPU work", no_work(analysis)),
     ]
 }
@@ -42,7 +41,8 @@ fn sections(sections: impl IntoIterator<Item = (&'static str, String)>) -> Strin
     sections.map(|(title, text)| format!("\n{title}\n{text}")).collect()
 }
 
-pub fn heading(timeline: &Timeline) -> String {
+pub fn heading(analysis: &Analysis) -> String {
+    let timeline = analysis.timeline;
     let (catalog, run) = (&timeline.catalog, &timeline.catalog.trace(0).run);
     let endings = catalog.traces.iter().map(|trace| trace.ending.filter(|_| !trace.live));
     let facts = [
@@ -56,6 +56,12 @@ pub fn heading(timeline: &Timeline) -> String {
         (catalog.processes.len() > 1)
             .then(|| format!("{} traced processes", count(catalog.processes.len() as u64))),
         run.window.as_ref().map(|window| format!("recorded with {}", printable(window))),
+        analysis.baseline.as_ref().map(|baseline| {
+            format!(
+                "compared with {}",
+                printable(&job::list(baseline.paths.iter().map(|path| path.display())))
+            )
+        }),
     ];
     // The program's folder would crowd out its arguments.
     let program = run.command.iter().take(1).filter_map(|path| path.rsplit('/').next());
@@ -66,25 +72,6 @@ pub fn heading(timeline: &Timeline) -> String {
         short(&command.join(" ")),
         facts.into_iter().flatten().join(", ")
     )
-}
-
-pub fn warnings(analysis: &Analysis) -> Vec<String> {
-    let by_status = &analysis.report().totals.by_status;
-    let statuses = [
-        (Status::Failed, "failed on the device"),
-        (Status::Untimed, "without device times"),
-        (Status::Unfinished, "not seen to finish"),
-    ];
-    let untimed = statuses.into_iter().filter(|&(status, _)| by_status[status as usize] > 0).map(
-        |(status, what)| {
-            format!(
-                "Kernels and copies {what}: {} of {}. Times below leave them out.",
-                count(by_status[status as usize]),
-                count(by_status.iter().sum())
-            )
-        },
-    );
-    analysis.timeline.warnings().into_iter().chain(untimed).collect()
 }
 
 fn no_work(analysis: &Analysis) -> String {

@@ -7,7 +7,7 @@ mod totals;
 use anyhow::Result;
 use gpuprof_format::record::Kernel;
 
-use crate::join::Value;
+use crate::join::{Quality, Value};
 use crate::report::Analysis;
 use crate::rows::DIMENSIONS;
 use batch::{Columns, Sink};
@@ -72,12 +72,10 @@ pub fn all(analysis: &Analysis) -> impl Iterator<Item = Table> + Clone + use<> {
 #[inline]
 fn rounded(value: Option<Value>) -> Option<f64> {
     const STEPS: f64 = 1e6;
-    value.map(|value| {
-        if value.amount.abs() < STEPS {
-            (value.amount * STEPS).round() / STEPS
-        } else {
-            value.amount.round()
-        }
+    value.map(|Value { amount, quality }| match quality {
+        Quality::Exact => amount,
+        _ if amount.abs() < STEPS => (amount * STEPS).round() / STEPS,
+        _ => amount.round(),
     })
 }
 

@@ -191,7 +191,11 @@ pub fn findings(analysis: &Analysis, sink: Sink) -> Result<()> {
 pub fn diff(analysis: &Analysis, sink: Sink) -> Result<()> {
     emit(
         sink,
-        || Diff::new(analysis).into_iter().flat_map(|diff| diff.changes),
+        || {
+            Diff::new(analysis)
+                .into_iter()
+                .flat_map(|diff| [diff.total].into_iter().chain(diff.changes))
+        },
         |columns| {
             columns.text("name", |row: &Change| Some(row.name));
             columns.text("detail", |row| Some(row.detail));
@@ -204,7 +208,7 @@ pub fn diff(analysis: &Analysis, sink: Sink) -> Result<()> {
             columns.float("change_percent", |row| {
                 row.percent_of_baseline(row.difference() as f64).map(rounded_percent)
             });
-            columns.integer("noise_ns", |row| Some(row.noise()));
+            columns.integer("noise_ns", |row| Some(row.noise as i64));
         },
     )
 }

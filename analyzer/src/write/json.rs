@@ -10,7 +10,6 @@ use super::Output;
 use super::lines::{self, Syntax};
 use crate::report::Analysis;
 use crate::tables;
-use crate::timeline::Timeline;
 
 /// The rows of an array, without its brackets. Each but the first has a comma before it.
 pub const SYNTAX: Syntax = Syntax {
@@ -27,7 +26,7 @@ pub const SYNTAX: Syntax = Syntax {
 };
 
 pub fn write(analysis: &Analysis, output: &mut Output) -> Result<()> {
-    write!(output, "{{\"metadata\":{}", metadata(analysis.timeline))?;
+    write!(output, "{{\"metadata\":{}", metadata(analysis))?;
     for table in tables::all(analysis) {
         write!(output, ",\n\"{}\":[", table.name)?;
         lines::write(&SYNTAX, analysis.timeline, output, |sink| (table.emit)(analysis, sink))?;
@@ -36,7 +35,8 @@ pub fn write(analysis: &Analysis, output: &mut Output) -> Result<()> {
     Ok(writeln!(output, "}}")?)
 }
 
-pub fn metadata(timeline: &Timeline) -> Value {
+fn metadata(analysis: &Analysis) -> Value {
+    let timeline = analysis.timeline;
     let (catalog, first) = (&timeline.catalog, timeline.catalog.trace(0));
     let processes = catalog.processes.iter().map(|process| {
         json!({
@@ -75,6 +75,6 @@ pub fn metadata(timeline: &Timeline) -> Value {
         "live": timeline.is_live(),
         "traces": traces.collect::<Value>(),
         "processes": processes.collect::<Value>(),
-        "warnings": timeline.warnings(),
+        "warnings": analysis.warnings(),
     })
 }

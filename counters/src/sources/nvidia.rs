@@ -221,15 +221,13 @@ impl Source for Nvidia {
             return Ok(None);
         }
         let (kind, resolution) = match suffix {
-            ".sum" => (Kind::Increase, 1.0),
-            // The mean is over the instances of a unit, so it adds up over time as the sum does.
             ".avg" => (Kind::Increase, 1e-3),
+            _ if gpuprof_format::catalog::Counter::nvidia_adds_up(suffix) => (Kind::Increase, 1.0),
             ".min" => (Kind::Least, 1.0),
             ".max" => (Kind::Most, 1.0),
             // These reach 10^15.
             _ if suffix.ends_with(".per_second") => (Kind::Mean, 1.0),
-            _ if suffix.ends_with(".peak_sustained_active") => (Kind::Increase, 1.0),
-            _ if suffix.ends_with(".peak_sustained_elapsed") => (Kind::Increase, 1.0),
+
             _ => (Kind::Mean, 1e-6),
         };
         let profiler::Properties { description, unit, .. } = catalog.all.properties(name)?;

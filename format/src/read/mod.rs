@@ -149,6 +149,11 @@ impl Reader {
         self.chunks.iter().map(|chunk| u64::from(chunk.used)).sum()
     }
 
+    /// When its last record was written.
+    pub fn last_tick(&self) -> Ticks {
+        self.chunks.iter().map(|chunk| chunk.last_tick).max().unwrap_or(0)
+    }
+
     /// Whether any process is still writing the trace.
     pub fn has_writers(&self) -> bool {
         lifeline::has_writers(&self.file).unwrap_or(false)

@@ -12,7 +12,9 @@ use gpuprof_bindings::Signature;
 use gpuprof_format::catalog::{self, Api, Ending, Entry, Run};
 use gpuprof_format::record::bounded_text;
 use gpuprof_format::ring::{Announcement, NewTrace, Trace};
-use gpuprof_format::settings::{Capture, DEVICE_VARIABLES, JOB_VARIABLES, RANK_VARIABLES};
+use gpuprof_format::settings::{
+    Capture, DEVICE_VARIABLES, JOB_VARIABLES, RANK_VARIABLES, SIZE_VARIABLES,
+};
 
 use super::errno::Errno;
 use super::ranges::StartedRanges;
@@ -149,7 +151,11 @@ impl Process {
 
     fn introduce(&self) {
         const MAX_VALUE_BYTES: usize = 1024;
-        let named = RANK_VARIABLES.iter().chain(&JOB_VARIABLES).chain(&DEVICE_VARIABLES);
+        let named = RANK_VARIABLES
+            .iter()
+            .chain(&SIZE_VARIABLES)
+            .chain(&JOB_VARIABLES)
+            .chain(&DEVICE_VARIABLES);
         let variables = named.filter_map(|&name| {
             Some((
                 name.into(),

@@ -18,6 +18,7 @@ fn changes_new_and_vanished_kernels_are_listed_and_a_regression_fails() {
             .selected("diff", &["--diff", "old.bin"])
             .project("name,verdict,baseline_calls,calls,change_ns,change_percent"),
         [
+            "(all kernels and copies),slower,170,155,1735000,16.4924",
             "gemm,slower,100,100,2000000,20",
             "norm,faster,50,50,-250000,-50",
             "gone,vanished,20,0,-20000,-100",
@@ -45,6 +46,8 @@ fn more_launches_and_new_kernels_are_regressions_but_noise_and_trifles_are_not()
         // It is 10% slower in all, but swings by far more than that.
         ("gemm 700 25 gemm 1500 25 gemm 700 25 gemm 1500 25 norm 100 50 gone 10 20", 0),
         ("gemm 1000 100 norm 100 50 gone 20 20", 0),
+        // Only its later launches are slower.
+        ("gemm 1000 60 gemm 10000 40 norm 100 50 gone 10 20", 3),
     ];
     for (steps, wanted) in cases {
         record(&scratch, "out.bin", steps);
@@ -53,13 +56,35 @@ fn more_launches_and_new_kernels_are_regressions_but_noise_and_trifles_are_not()
 }
 
 #[test]
-fn a_run_without_work_cannot_pass_the_check() {
+fn a_kernels_phases_are_not_taken_for_noise() {
+    let scratch = CUDA_13.scratch();
+    record(&scratch, "old.bin", "k 100 500 k 1000 500");
+    for (steps, wanted) in [
+        ("k 100 500 k 1000 500", 0),
+        ("k 110 500 k 1100 500", 3),
+        ("k 100 500 k 1000 500 new 100 1000", 3),
+    ] {
+        record(&scratch, "out.bin", steps);
+        assert_eq!(status(&scratch, &["--fail-above", "5"]), wanted, "{steps}");
+    }
+}
+
+#[test]
+fn a_run_that_is_empty_or_cut_short_cannot_pass_the_check() {
     let scratch = CUDA_13.scratch();
     record(&scratch, "old.bin", BASELINE);
     scratch.trace(&["true"]).ok();
     scratch
         .analyze(&["--diff", "old.bin", "--fail-above", "5"])
         .refused(&["nothing to compare", "the trace"]);
+    scratch.trace(&["timeout", "1", &script(), "gemm", "1000", "10", "forever", "1", "1"]);
+    scratch
+        .analyze(&["--diff", "old.bin", "--fail-above", "5"])
+        .refused(&["nothing to compare", "the trace"]);
+    let as_baseline = scratch.run(&[ANALYZE, "old.bin", "--diff", "out.bin", "--json"]).ok();
+    for text in [as_baseline.stderr, scratch.read("old.json")] {
+        assert_mentions(&text, &["Baseline: Kernels and copies not seen to finish"]);
+    }
     scratch.analyze(&["--diff", "absent.bin"]).refused(&["baseline", "absent.bin"]);
 }
 
@@ -82,6 +107,6 @@ fn shapes_and_devices_can_be_kept_apart() {
         scratch
             .selected("diff", &["--diff", "old.bin", "--group-by", "shape"])
             .project("detail,verdict"),
-        ["global 300x1x1 block 1x1x1,slower", "global 100x1x1 block 1x1x1,same"]
+        [",slower", "global 300x1x1 block 1x1x1,slower", "global 100x1x1 block 1x1x1,same"]
     );
 }

@@ -147,8 +147,28 @@ fn a_healthy_program_gets_no_alarm() {
     assert_eq!(findings(&scratch).project("rule"), [""; 0]);
     assert_mentions(&scratch.summary(), &["Findings\n  None"]);
 
+    // The host runs ahead, and now and then lets the device catch up.
+    let stretch = ["push 0 step gemm 200000 1 pop 0 0"; 9].join(" ")
+        + " push 0 step gemm 200000 1 wait 0 0 pop 0 0";
+    record(&scratch, "out.bin", &[&*stretch; 4].join(" "));
+    assert_eq!(findings(&scratch).only("rule", "outlier_ranges").project("finding"), [""; 0]);
+
     let (scratch, heat) = (Scratch::new(), compile_as("heat", "../examples/heat.c", &["-lOpenCL"]));
     run_until(&scratch, || drop(scratch.trace(&[&heat]).ok()), |found| found.rows.is_empty());
+}
+
+#[test]
+fn a_device_that_is_mostly_idle_always_gets_a_finding() {
+    let scratch = CUDA_13.scratch();
+    for (step, steps) in
+        [("sleep 40000 0 gemm 300000 1 wait 0 0", 8), ("sleep 100 0 gemm 600 1", 300)]
+    {
+        record(&scratch, "out.bin", &vec![step; steps].join(" "));
+        let idle = scratch.table("device_stats").rows[0].int("idle_host_ns");
+        let explained: i64 =
+            findings(&scratch).rows.iter().map(|finding| finding.int("at_stake_ns")).sum();
+        assert!(idle > 0 && explained > idle * 9 / 10, "{}", scratch.summary());
+    }
 }
 
 #[test]

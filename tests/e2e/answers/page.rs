@@ -11,6 +11,7 @@ fn browse(scratch: &Scratch) -> Value {
     )
     .unwrap();
     assert_eq!((&seen["errors"], &seen["requests"]), (&json!([]), &json!([])));
+    assert_eq!(seen["untitled_columns"], 0);
     seen
 }
 
@@ -20,7 +21,8 @@ fn the_page_works_offline_sorts_zooms_and_keeps_names_as_text() {
         [CUDA_13.libcuda(), CUDA_13.libcupti(), CUDA_13.libnvml()].map(|path| folder_of(&path));
     let scratch = Scratch::new().with(("LD_LIBRARY_PATH", doubles.join(":")));
     let markup = "</script><img src=x onerror=alert(1)><!--";
-    let program = "\"$0\" gemm 100000 30 \"$1\" 10 50 sleep 900000 0 gemm 100000 1 && \"$2\"";
+    let program =
+        "RANK=0 \"$0\" gemm 100000 30 \"$1\" 10 50 sleep 1500000 0 gemm 100000 1 && RANK=1 \"$2\"";
     scratch
         .trace(&["sh", "-c", program, &script(), markup, &CUDA_13.program("cuda_work", &[])])
         .ok();

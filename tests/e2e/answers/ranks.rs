@@ -75,6 +75,7 @@ fn mpi_ranks_merge_with_the_rank_in_every_table_and_the_straggler_named() {
         &summary(&scratch, "out.0.bin out.3.bin out.3.bin"),
         &["of rank 1-2", "the same run as out.3.bin"],
     );
+    assert_mentions(&summary(&scratch, "out.[12].bin"), &["of rank 0, 3."]);
 
     // A smaller job leaves two files of the first behind.
     mpi(&scratch, 2, "\"$RUN\" \"$0\" gemm 30000 10");
@@ -97,6 +98,17 @@ fn a_rank_whose_host_is_slow_is_the_straggler_among_the_workers_of_one_trace() {
     let workers = "for rank in 0 1 2; do RANK=$rank \"$0\" a 10000 1 sleep $((rank == 1 ? 1500000 : 1)) 0 a 10000 9 & done; wait";
     scratch.trace(&["bash", "-c", workers, &script()]).ok();
     assert_mentions(&scratch.summary(), &["Rank 1 on", "started later"]);
+}
+
+#[test]
+fn a_rank_that_ended_early_is_not_the_straggler() {
+    let scratch = CUDA_13.scratch();
+    mpi(
+        &scratch,
+        2,
+        "\"$RUN\" \"$0\" gemm 10000 10 ncclDevKernel_AllReduce 10000 $((10 + 90 * RANK_))",
+    );
+    assert_mentions(&summary(&scratch, "out.*.bin"), &["No rank holds"]);
 }
 
 #[test]

@@ -5,14 +5,14 @@
  * @typedef {Record<string, any>} Row A row of one of the analyzer's tables.
  * @typedef {{name: string, unit: string, is_rate: boolean, values: (number | null)[]}} Counter
  * @typedef {[start: number, duration: number, kind: number, queue: number, name: number]} Slice
- * @typedef {{title: string, busy: string[], leaders: string, slices: Slice[], memory: [number, number][], counters: Counter[]}} Device
+ * @typedef {{title: string, agent: string | null, host: string | null, busy: string[], leaders: string, slices: Slice[], memory: [number, number][], counters: Counter[]}} Device
  * @typedef {{start: number, end: number, bin: number, point: number, devices: Device[], names: string[]}} Timeline
  * @typedef {{label: string, detail: string, edges: number[] | null, counts: number[] | null}} Histogram
  */
 
 /**
  * @type {{heading: string[], cautions: [string, string][], parts: [string, string][], histograms: Histogram[],
- *   row_counts: Record<string, number>, timeline: Timeline | null, findings: Row[], device_stats: Row[],
+ *   has_wrapped: boolean, row_counts: Record<string, number>, timeline: Timeline | null, findings: Row[], device_stats: Row[],
  *   rank_stats: Row[], kernel_stats: Row[], marker_stats: Row[], diff?: Row[]}}
  */
 const DATA = JSON.parse(find("#data").textContent ?? "");

@@ -80,9 +80,10 @@ fn facts(analysis: &Analysis) -> Value {
         json!({"label": short(&kernel.name), "detail": kernel.detail, "edges": edges, "counts": counts})
     });
     json!({
-        "heading": summary::heading(analysis.timeline).lines().collect::<Value>(),
+        "heading": summary::heading(analysis).lines().collect::<Value>(),
         "cautions": cautions.map(|(title, text)| json!([title, cut(&text, LONGEST_CAUTION)])).collect::<Value>(),
         "parts": PARTS,
+    "has_wrapped": analysis.timeline.complete_from().is_some(),
         "histograms": kernels.collect::<Value>(),
         "row_counts": {
             "kernel_stats": analysis.kernels().count(),

@@ -60,8 +60,8 @@ const observed = (row) => DATA.parts.reduce((sum, [key]) => sum + row[key], 0);
 /** @type {(colour: string, style: string, className?: string) => HTMLElement} */
 const patch = (colour, style, className = "") => element("span", { className, style: `background: ${colour}; ${style}` });
 
-/** @type {Column[]} */
-const PART_COLUMNS = [
+/** Made anew for each table, since a node can be in only one. @type {() => Column[]} */
+const partColumns = () => [
   column("kernels", "kernels", count),
   {
     title: "time",
@@ -79,10 +79,11 @@ const PART_COLUMNS = [
 const timeColumns = (keys) => keys.map((key) => column(key, `${key}_ns`, (time) => duration(time)));
 
 /** @param {Row} finding @returns {HTMLElement} */
-function describeFinding({ rule, at_stake_ns, percent: share, finding, advice, kernel, marker, agent, rank, start_ns, end_ns }) {
+function describeFinding({ rule, at_stake_ns, percent: share, finding, advice, kernel, marker, agent, host, rank, start_ns, end_ns }) {
   const length = end_ns - start_ns;
   const places = [kernel?.slice(0, 72), marker && `in ${marker}`, agent && `on ${agent}`, rank != null && `rank ${rank}`, `${moment(start_ns, length)} to ${moment(end_ns, length)}`];
   const show = () => {
+    showDevice(agent, host);
     zoom(start_ns - length, end_ns + length);
     document.querySelector("#timeline")?.scrollIntoView();
   };
@@ -104,8 +105,8 @@ else if (!DATA.findings.length) find("#findings").remove();
 const hasHosts = new Set(DATA.device_stats.map((row) => row.host)).size > 1;
 showTable("device_stats", DATA.device_stats, [
   column("agent", "agent", (agent, row) => (hasHosts ? `${agent} of ${row.host}` : agent)),
-  ...PART_COLUMNS,
-  column("peak memory", "peak_memory_bytes", bytes),
+  ...partColumns(),
+  column("peak memory", "peak_memory_bytes", (peak) => (DATA.has_wrapped ? "at least " : "") + bytes(peak)),
 ]);
 
 showTable("diff", DATA.diff, [
@@ -139,6 +140,6 @@ showTable("marker_stats", DATA.marker_stats, [
 showTable("rank_stats", DATA.rank_stats.length > 1 ? DATA.rank_stats : [], [
   column("rank", "rank", (rank, row) => (row.straggler ? `${rank}, the straggler` : String(rank))),
   column("host", "host"),
-  ...PART_COLUMNS,
+  ...partColumns(),
   ...timeColumns(["lag"]),
 ]);

@@ -4,6 +4,7 @@ const DEVICES_AT_ONCE = 4;
 const MOST_COLUMNS = 1200;
 const MOST_QUEUES = 16;
 const AXIS_WIDTH = 80;
+const POWERS_OF_TWO = Array.from({ length: 52 }, (_, power) => 2 ** power);
 
 /** @type {{plot: uPlot, columns?: (from: number, to: number) => uPlot.AlignedData}[]} */
 let charts = [];
@@ -61,7 +62,7 @@ function chart(title, { height, series, format, range, hasTimes, describe, draw 
       scales: { x: { time: false, range: () => view }, y: { range: range ?? ((_, low, high) => [Math.min(low ?? 0, 0), high > 0 ? 1.1 * high : 1]) } },
       axes: [
         { grid, size: hasTimes ? 30 : 0, space: 110, ticks: { show: false }, values: (_, times, __, ___, step) => times.map((time) => (hasTimes ? moment(time, step) : "")) },
-        { grid, size: AXIS_WIDTH, space: draw ? 12 : 22, ticks: { show: false }, values: (_, values) => values.map(format), ...(draw && { incrs: [1] }) },
+        { grid, size: AXIS_WIDTH, space: draw ? 12 : 22, ticks: { show: false }, values: (_, values) => values.map(format), ...(draw && { incrs: [1] }), ...(format === bytes && { incrs: POWERS_OF_TWO }) },
       ],
       series: [{}, ...series.map((each) => ({ points: { show: false }, ...each }))],
       hooks: { setCursor: [showValue], setSelect: [zoomToSelection], draw: draw ? [draw] : [] },
@@ -165,6 +166,15 @@ function showDevices(timeline, first) {
   find("#timeline > div").replaceChildren();
   for (const device of timeline.devices.slice(first, first + DEVICES_AT_ONCE)) addDevice(timeline, device);
   zoom(...view);
+}
+
+/** Turns to the group of devices that has this one. @param {string | null} agent @param {string | null} host */
+function showDevice(agent, host) {
+  const index = DATA.timeline?.devices.findIndex((device) => device.agent === agent && device.host === host) ?? -1;
+  if (!DATA.timeline || index < 0) return;
+  const first = index - (index % DEVICES_AT_ONCE);
+  /** @type {HTMLSelectElement} */ (find("#timeline select")).value = String(first);
+  showDevices(DATA.timeline, first);
 }
 
 /** @param {Timeline} timeline */

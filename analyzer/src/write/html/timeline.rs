@@ -126,7 +126,9 @@ pub fn describe(analysis: &Analysis) -> Value {
         let leaders = lane.leaders.iter().zip(&lane.busy[2]).map(|(&(activity, _), &busy)| if busy > 0 { names.number(activity) } else { 0 });
         json!({
             "title": short(&timeline.catalog.agents.title(device.agent)),
-            "busy": lane.busy.each_ref().map(|times| BASE64.encode(times.iter().map(level).collect_vec())),
+            "agent": timeline.catalog.agents.label(device.agent),
+"host": device.who.host_name(timeline),
+"busy": lane.busy.each_ref().map(|times| BASE64.encode(times.iter().map(level).collect_vec())),
             "leaders": BASE64.encode(leaders.flat_map(u16::to_le_bytes).collect_vec()),
             "slices": lane.slices,
             "memory": lane.memory,
