@@ -1,5 +1,7 @@
 //! Calls that keep the host from launching work: waits, blocking copies, builds and allocations.
 
+use std::collections::VecDeque;
+
 use super::stake::{Case, Stake};
 use super::{Finding, Step};
 use crate::catalog::Role;
@@ -16,6 +18,7 @@ const SLACK_NS: i64 = 10_000;
 const HABIT: u64 = 20;
 const REPEATED_WAITS: u64 = 5;
 const REPEATED_BUILDS: u64 = 3;
+const MAX_BLOCKS: usize = 8;
 
 pub struct Host {
     processes: Vec<Process>,
@@ -35,7 +38,8 @@ struct Process {
     /// By name: whether it has run that kernel.
     has_run: Vec<bool>,
     launched_since_wait: bool,
-    block: Option<Block>,
+    /// The one before the next operation, and any that began after that was launched.
+    blocks: VecDeque<Block>,
     /// These count once more work follows, so that the program's ending does not.
     needless_waits: Calls,
     builds: Calls,
@@ -43,7 +47,7 @@ struct Process {
     frees: u64,
 }
 
-/// The latest stretch during which the process stood waiting for a device.
+/// A stretch during which the process stood waiting for a device.
 #[derive(Clone, Copy)]
 struct Block {
     length: i64,
@@ -57,6 +61,20 @@ struct Calls {
     count: u64,
     time: i64,
     span: (i64, i64),
+}
+
+impl Process {
+    fn add_block(&mut self, block: Block) {
+        self.blocks.drain(..self.blocks.len().saturating_sub(MAX_BLOCKS));
+        self.blocks.push_back(block);
+    }
+
+    /// The last to end before the operation was launched.
+    #[inline]
+    fn take_block_before(&mut self, operation: &Operation) -> Option<Block> {
+        let launch = operation.launch.get()?;
+        std::iter::from_fn(|| self.blocks.pop_front_if(|block| block.end <= launch)).last()
+    }
 }
 
 impl Calls {
@@ -104,10 +122,15 @@ impl Host {
                 if !has_launched && length < PROMPT_NS {
                     process.needless_waits.add(call.start, end);
                 } else {
-                    let earlier =
-                        process.block.filter(|_| !has_launched).map_or(0, |block| block.length);
-                    process.block =
-                        Some(Block { length: length.saturating_add(earlier), end, copy: None });
+                    let earlier = process
+                        .blocks
+                        .pop_back_if(|_| !has_launched)
+                        .map_or(0, |block| block.length);
+                    process.add_block(Block {
+                        length: length.saturating_add(earlier),
+                        end,
+                        copy: None,
+                    });
                 }
             }
             (Role::Build, Some(end)) => process.builds.add(call.start, end),
@@ -157,8 +180,7 @@ impl Host {
             self.waits.add(count, case);
         }
         if let Some(gap) = step.gap.filter(|gap| gap.cause == Cause::Host)
-            && let Some(block) =
-                process.block.take_if(|block| block.end <= operation.launch.get().unwrap_or(0))
+            && let Some(block) = process.take_block_before(operation)
             && block.end + SLACK_NS >= gap.start
         {
             // Had it not stood waiting, the host would have been that much further on.
@@ -180,8 +202,11 @@ impl Host {
             && returned >= end
         {
             self.blocking_copies.add(1, Case::of(operation));
-            process.block =
-                Some(Block { length: returned - launch, end: returned, copy: Some(*operation) });
+            process.add_block(Block {
+                length: returned - launch,
+                end: returned,
+                copy: Some(*operation),
+            });
         }
         (!is_first).then_some(unexplained)
     }

@@ -158,6 +158,17 @@ fn a_healthy_program_gets_no_alarm() {
 }
 
 #[test]
+fn waits_count_though_each_begins_before_its_kernel_does_and_so_do_needless_ones() {
+    let scratch = CUDA_13.scratch();
+    let step = "sleep 5000 0 gemm 100000 1 wait 0 0 wait 0 0";
+    let is_exact = |found: &Table| {
+        found.only("rule", "waits").project("finding")
+            == ["9 waits left a device with nothing to run, and 9 waits had nothing to wait for."]
+    };
+    run_until(&scratch, || record(&scratch, "out.bin", &[step; 10].join(" ")), is_exact);
+}
+
+#[test]
 fn a_device_that_is_mostly_idle_always_gets_a_finding() {
     let scratch = CUDA_13.scratch();
     for (step, steps) in
