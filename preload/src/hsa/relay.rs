@@ -9,9 +9,9 @@ use gpuprof_bindings::rocm::hsa::HSA_SIGNAL_CONDITION_LT;
 use super::completions::{self, Pending};
 use super::{runtime, signals};
 use crate::core::errno::Errno;
-use crate::core::lock;
 use crate::core::thread::Thread;
 use crate::core::thunk::Word;
+use crate::core::{background, lock};
 
 /// Each takes one of the 4,096 interrupts that a process has.
 const MOST_SIGNALS: usize = 512;
@@ -87,6 +87,11 @@ extern "C" fn ended(value: i64, copy: Box<Pending>) -> bool {
 
 /// For a runtime that is shutting down, which may warn of signals that are left.
 pub fn destroy_signals() {
+    // That of a refused copy may still be on its way back through the handler.
+    background::wait_until(|| {
+        let pool = lock(&POOL);
+        pool.free.len() >= pool.created
+    });
     let pool = std::mem::replace(&mut *lock(&POOL), Pool { free: Vec::new(), created: 0 });
     signals::destroy(pool.free);
 }
