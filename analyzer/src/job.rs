@@ -1,7 +1,6 @@
 //! The traces that are analyzed together: which belong to one job, and where each starts.
 
 use std::collections::BTreeMap;
-use std::fmt::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -12,7 +11,8 @@ use itertools::Itertools;
 use rustc_hash::FxHashMap;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
-use crate::text::units::{counted, duration};
+use crate::text::list;
+use crate::text::units::duration;
 
 /// With nothing else to go by, traces further apart than this are of different jobs.
 const MAX_PAUSE_NS: i128 = 60_000_000_000;
@@ -270,13 +270,4 @@ fn align_within_hosts(inputs: &mut [Input]) {
             input.start -= error;
         }
     }
-}
-
-/// The first few, and how many more there are.
-pub fn list(mut items: impl ExactSizeIterator<Item = impl std::fmt::Display>) -> String {
-    let mut text = items.by_ref().take(4).join(", ");
-    if items.len() > 0 {
-        let _ = write!(text, " and {}", counted(items.len() as u64, "other"));
-    }
-    text
 }

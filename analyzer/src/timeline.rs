@@ -10,7 +10,6 @@ use rustc_hash::FxHashMap;
 
 use crate::catalog::{Catalog, Trace};
 use crate::intern::Interner;
-use crate::job;
 use crate::load::{AlignedClock, Operations, Paths};
 use crate::progress::Progress;
 use crate::rows::{
@@ -18,6 +17,7 @@ use crate::rows::{
     direction_name,
 };
 use crate::spool::{Scratch, Spool};
+use crate::text;
 use crate::text::units::{count, duration};
 
 pub struct Timeline {
@@ -148,7 +148,7 @@ impl Timeline {
         let attributed =
             texts.values().iter().zip(sources).map(|(text, paths)| match traces.len() {
                 1 => text.clone(),
-                _ => format!("In {}: {text}", job::list(paths.iter().map(|path| path.display()))),
+                _ => format!("In {}: {text}", text::list(paths.iter().map(|path| path.display()))),
             });
         self.notices.iter().cloned().chain(attributed).collect()
     }

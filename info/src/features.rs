@@ -22,10 +22,13 @@ pub fn of(machine: &Machine, device: &Device) -> Vec<Feature> {
         let tracing = if api == Api::LevelZero { Err(untraced.into()) } else { Ok(String::new()) };
         add(format!("tracing.{}", api.name()), tracing);
         if api == Api::Cuda {
-            let path = cupti_path(&Search::from_environment()).map_err(|error| error.message);
+            let search = Search::from_environment();
+let path = cupti_path(&search).map_err(|error| error.message);
+// Other tools set that variable too, so gpuprof-run does not let it displace a program's own.
+let condition = if search.cupti.is_some() { " (give it to gpuprof-run as --cupti)" } else { "" };
             add(
                 "tracing.cuda_device_times".into(),
-                path.map(|path| format!("cupti {}", path.display())),
+                path.map(|path| format!("cupti {}{condition}", path.display())),
             );
         }
     }

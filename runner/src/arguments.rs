@@ -87,7 +87,7 @@ pub struct Arguments {
     #[arg(short, long)]
     pub quiet: bool,
 
-    /// Print the shell commands that trace programs without gpuprof-run, and without counters
+    /// Print the shell commands that trace programs without gpuprof-run, and without sampling
     #[arg(long, conflicts_with_all = ["command", "delay", "duration", "counters", "sample_interval", "spool_dir"])]
     pub print_env: bool,
 

@@ -91,3 +91,13 @@ def seconds(command: Sequence[str]) -> float:
     start = time.perf_counter()
     subprocess.run(command, capture_output=True, check=True)
     return time.perf_counter() - start
+
+
+def cuda_doubles() -> tuple[list[str], dict[str, str]]:
+    """Returns the flags that link a program to them, and the variables that it needs."""
+    headers = [f"-isystem{TARGET}/test-tools/cuda-13.0/include", "-w"]
+    flags = [*headers, "-shared", "-fPIC", "-Wl,-Bsymbolic-functions"]
+    driver = build("tests/doubles/libcuda.c", "libcuda.so.1", *flags)
+    build("tests/doubles/libcupti.c", "libcupti.so.13", *flags, driver)
+    build("tests/doubles/libnvml.c", "libnvidia-ml.so.1", *flags)
+    return [*headers, driver], {"LD_LIBRARY_PATH": os.getcwd()}

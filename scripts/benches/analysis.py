@@ -13,7 +13,7 @@ import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from . import ANALYZE, MIB, ROOT, RUN, TARGET, Options, build, part, verdict
+from . import ANALYZE, MIB, ROOT, RUN, TARGET, Options, build, cuda_doubles, part, verdict
 
 OUTPUTS = {
     "summary": [],
@@ -135,17 +135,6 @@ def sizes(options: Options) -> None:
                 verdict("times a copy of the file", usage.seconds / copying, 2)
             if max(options.sizes) > LARGE:
                 per_launch[name] = analyze(words, 1, discard=True).seconds / launches
-
-
-def cuda_doubles() -> tuple[list[str], dict[str, str]]:
-    """Returns the flags that link a program to them, and the variables that it needs."""
-    subprocess.run([ROOT / "scripts/setup", "test"], check=True)
-    headers = [f"-isystem{TARGET}/test-tools/cuda-13.0/include", "-w"]
-    flags = [*headers, "-shared", "-fPIC", "-Wl,-Bsymbolic-functions"]
-    driver = build("tests/doubles/libcuda.c", "libcuda.so.1", *flags)
-    build("tests/doubles/libcupti.c", "libcupti.so.13", *flags, driver)
-    build("tests/doubles/libnvml.c", "libnvidia-ml.so.1", *flags)
-    return [*headers, driver], {"LD_LIBRARY_PATH": os.getcwd()}
 
 
 @part

@@ -6,8 +6,8 @@ import json
 import os
 from pathlib import Path
 
-from . import ANALYZE, MIB, RUN, Options, build, part, verdict
-from .analysis import cuda_doubles, forget_traces, measure
+from . import ANALYZE, MIB, RUN, Options, build, cuda_doubles, part, verdict
+from .analysis import forget_traces, measure
 
 PEER = """
 import json

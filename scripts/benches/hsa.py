@@ -24,7 +24,6 @@ def simulated_machine() -> dict[str, str]:
 @part
 def hsa(options: Options) -> None:
     """an empty dispatch on the real ROCr over the simulated driver, in the thread's CPU time"""
-    subprocess.run([ROOT / "scripts/setup", "test"], check=True)
     machine = simulated_machine()
     loop = [build("bench/hsa_storm.c", "hsa_storm", "-lhsa-runtime64"), str(options.launches)]
     floor = build("bench/hsa_floor.c", "libfloor.so", "-shared", "-fPIC", "-lhsa-runtime64")

@@ -1,10 +1,8 @@
 """What recording costs the program."""
 
-import os
 import statistics
-import subprocess
 
-from . import MIB, ROOT, RUN, TARGET, Options, added_costs, build, part, seconds, verdict
+from . import MIB, RUN, Options, added_costs, build, cuda_doubles, part, seconds, verdict
 
 
 @part
@@ -33,12 +31,10 @@ def opencl(options: Options) -> None:
 @part
 def cuda(options: Options) -> None:
     """an empty launch on the double of libcuda, without CUPTI"""
-    subprocess.run([ROOT / "scripts/setup", "test"], check=True)
-    headers = f"-isystem{TARGET}/test-tools/cuda-13.0/include"
-    double = build("tests/doubles/libcuda.c", "libcuda.so.1", headers, "-shared", "-fPIC")
-    loop = [build("bench/cuda_storm.c", "cuda_storm", headers, double), str(options.launches)]
+    flags, variables = cuda_doubles()
+    loop = [build("bench/cuda_storm.c", "cuda_storm", *flags), str(options.launches)]
     variants = {"untraced": loop, "gpuprof --no-cupti": [*RUN, "--no-cupti", *loop]}
-    added = added_costs(variants, {"LD_LIBRARY_PATH": os.getcwd()}, options.rounds)
+    added = added_costs(variants, variables, options.rounds)
     verdict("ns added by the hooks", added["gpuprof --no-cupti"].ns, 60)
 
 

@@ -6,7 +6,7 @@ import statistics
 import subprocess
 from collections.abc import Sequence
 
-from . import ROOT, RUN, TARGET, Options, build, part, seconds, verdict
+from . import RUN, TARGET, Options, build, cuda_doubles, part, seconds, verdict
 
 CUDA = f"{TARGET}/test-tools/cuda-13.0"
 IDLE_S = 3
@@ -25,12 +25,7 @@ def cpu_seconds(command: Sequence[str]) -> float:
 @part
 def sampling(options: Options) -> None:
     """the default counters of a process and two GPUs, on the double of NVML"""
-    subprocess.run([ROOT / "scripts/setup", "test"], check=True)
-    headers = f"-isystem{CUDA}/include"
-    library = [headers, "-shared", "-fPIC", "-Wno-deprecated-declarations"]
-    driver = build("tests/doubles/libcuda.c", "libcuda.so.1", *library)
-    build("tests/doubles/libnvml.c", "libnvidia-ml.so.1", *library)
-    program = build("tests/programs/cuda_scenarios.c", "cuda_scenarios", headers, driver)
+    program = build("tests/programs/cuda_scenarios.c", "cuda_scenarios", *cuda_doubles()[0])
 
     def cost(idle_s: int) -> float:
         # A device is sampled from its first use to the end of the run.
@@ -44,7 +39,6 @@ def sampling(options: Options) -> None:
 @part
 def listing(options: Options) -> None:
     """all metrics of a GH100, from the real CUPTI"""
-    subprocess.run([ROOT / "scripts/setup", "test"], check=True)
     info = str(TARGET / "release/gpuprof-info")
     command = ["env", f"CUPTI_PATH={CUDA}", info, "--metrics", "--chip", "GH100"]
     verdict("seconds", statistics.median(seconds(command) for _ in range(options.rounds)), 2)

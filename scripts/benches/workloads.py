@@ -1,13 +1,11 @@
 """What recording costs programs with many threads, and programs that we did not write."""
 
-import os
 import statistics
-import subprocess
 import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from . import ROOT, RUN, TARGET, Options, build, part, seconds, storm, verdict
+from . import RUN, Options, build, cuda_doubles, part, seconds, storm, verdict
 
 THREADS = [1, 2, 64]
 PROGRAMS = {
@@ -41,15 +39,13 @@ def compare_threads(loop: Sequence[str], variables: Mapping[str, str], rounds: i
 @part
 def threads(options: Options) -> None:
     """CPU time per launch from threads with a queue each: PoCL's basic device, and CUDA's double"""
-    subprocess.run([ROOT / "scripts/setup", "test"], check=True)
     opencl = build("bench/opencl_threads.c", "opencl_threads", "-pthread", "-lOpenCL")
     compare_threads([opencl, str(options.launches)], {"POCL_DEVICES": "basic"}, options.rounds)
-    headers = f"-isystem{TARGET}/test-tools/cuda-13.0/include"
-    double = build("tests/doubles/libcuda.c", "libcuda.so.1", headers, "-shared", "-fPIC")
-    cuda = build("bench/cuda_threads.c", "cuda_threads", "-pthread", headers, double)
+    flags, variables = cuda_doubles()
+    cuda = build("bench/cuda_threads.c", "cuda_threads", "-pthread", *flags)
     # The double is so quick that it takes more launches to outlast the scheduler's time slices.
     loop = [cuda, str(10 * options.launches)]
-    compare_threads(loop, {"LD_LIBRARY_PATH": os.getcwd()}, options.rounds)
+    compare_threads(loop, variables, options.rounds)
 
 
 def wall_seconds(tracer: Sequence[str], program: str) -> float:
@@ -63,7 +59,6 @@ def wall_seconds(tracer: Sequence[str], program: str) -> float:
 @part
 def workloads(options: Options) -> None:
     """whole runs of real programs on PoCL: seconds, and the slowdown under each tracer"""
-    subprocess.run([ROOT / "scripts/setup", "test"], check=True)
     tracers = {"gpuprof": RUN, "--all-calls": [*RUN, "--all-calls"]}
     if options.cliloader:
         peer = [str(options.cliloader), "-q", "-ccl", "-cdt", "--dump-dir", "."]

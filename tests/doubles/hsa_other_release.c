@@ -2,6 +2,8 @@
 // functions out as that would, and puts gpuprof's hooks back into the real tables.
 //   LAYOUT     the major versions of the root, core and AMD tables, and the slots of the last
 //   CALL_SLOT  a slot of that table to call
+//   WRAP       to deliver each batch in the ring itself and across its end, as ROCm 7.1 may
+//   BUILD      what the runtime calls its build
 // Like later runtimes, it delivers several packets at once.
 #define _GNU_SOURCE
 #include <dlfcn.h>
@@ -14,7 +16,7 @@ struct table {
   uint32_t major, bytes, step, reserved;
   void *slots[128];
 };
-enum { HEADER_BYTES = 16, CORE = 0, AMD = 1, SLOTS_OF_5_2 = 48, CU_GET_MASK = 47, INTERCEPT_REGISTER = 36 };
+enum { HEADER_BYTES = 16, CORE = 0, AMD = 1, SYSTEM_GET_INFO = 2, SLOTS_OF_5_2 = 48, CU_GET_MASK = 47, INTERCEPT_REGISTER = 36 };
 
 // By this, gpuprof knows a runtime.
 hsa_status_t hsa_init(void) { return HSA_STATUS_ERROR; }
@@ -28,6 +30,20 @@ typedef hsa_kernel_dispatch_packet_t packet;
 typedef void handler(const packet *, uint64_t count, uint64_t index, void *data, void *writer);
 static hsa_status_t (*register_handler)(hsa_queue_t *, handler *, void *);
 static handler *theirs;
+static hsa_queue_t *latest_queue;
+static hsa_status_t (*real_info)(hsa_system_info_t, void *);
+
+static hsa_status_t system_info(hsa_system_info_t what, void *value) {
+  if (what != HSA_AMD_SYSTEM_INFO_BUILD_VERSION) return real_info(what, value);
+  return *(const char **)value = getenv("BUILD"), HSA_STATUS_SUCCESS;
+}
+
+static void swap_with_ring(packet *packets, int count) {
+  for (int i = 0; i < count; i++) {
+    packet *slot = (packet *)latest_queue->base_address + (latest_queue->size - 1 + i) % latest_queue->size, was = *slot;
+    *slot = packets[i], packets[i] = was;
+  }
+}
 
 // Holds kernels back until a packet has a signal.
 static void gather(const packet *next, uint64_t, uint64_t index, void *data, void *writer) {
@@ -35,12 +51,15 @@ static void gather(const packet *next, uint64_t, uint64_t index, void *data, voi
   static int count;
   held[count++] = *next;
   if (!next->completion_signal.handle) return;
-  theirs(held, count, index + 1 - count, data, writer);
+  int wraps = getenv("WRAP") != NULL;
+  if (wraps) swap_with_ring(held, count);
+  theirs(wraps ? (packet *)latest_queue->base_address + latest_queue->size - 1 : held, count, index + 1 - count, data, writer);
+  if (wraps) swap_with_ring(held, count);
   count = 0;
 }
 
 static hsa_status_t register_gathering(hsa_queue_t *queue, handler *callback, void *data) {
-  theirs = callback;
+  theirs = callback, latest_queue = queue;
   return register_handler(queue, gather, data);
 }
 
@@ -54,6 +73,7 @@ bool OnLoad(struct table *real) {
   amd.bytes = HEADER_BYTES + slots * sizeof(void *);
   for (int slot = 0; slot < slots; slot++) amd.slots[slot] = newer_function;
   for (int slot = 0; slot < SLOTS_OF_5_2; slot++) amd.slots[moved(slot, slots)] = real_amd->slots[slot];
+  if (getenv("BUILD")) real_info = core.slots[SYSTEM_GET_INFO], core.slots[SYSTEM_GET_INFO] = system_info;
   register_handler = real_amd->slots[INTERCEPT_REGISTER];
   amd.slots[moved(INTERCEPT_REGISTER, slots)] = register_gathering;
 

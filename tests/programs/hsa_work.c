@@ -14,7 +14,7 @@ static void expect_launch(const char *name, int gpu, hsa_kernel_dispatch_packet_
 }
 
 static void kernels(int gpu) {
-  hsa_queue_t *queue = new_queue(gpus[gpu], 64);
+  hsa_queue_t *queue = new_queue(gpus[gpu], getenv("SLOTS") ? atoi(getenv("SLOTS")) : 64);
   CHECK(hsa_amd_profiling_set_profiler_enabled(queue, 0));
   hsa_signal_t done = new_signal(1);
   packet tiled = kernel_packet(gpus[gpu], "tiled", 1280 << gpu, done);

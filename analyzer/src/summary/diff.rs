@@ -8,7 +8,7 @@ use crate::report::Analysis;
 use crate::report::diff::{self, Baseline, Change, Diff, Verdict};
 use crate::text::units::{count, counted, duration, percent};
 use crate::text::{UNKNOWN, lines, printable, table};
-use crate::{job, say};
+use crate::{say, text};
 
 const TOP_CHANGES: usize = 25;
 /// Of those within the noise.
@@ -86,7 +86,7 @@ pub fn check(analysis: &Analysis, limit: f64) -> Result<bool> {
         if changes.len() > 0 {
             say(format_args!(
                 "slower than the baseline by more than {limit}%{what}: {}",
-                job::list(changes)
+                text::list(changes)
             ));
         }
     }

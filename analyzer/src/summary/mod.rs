@@ -7,8 +7,8 @@ mod work;
 
 use itertools::Itertools;
 
-use crate::job;
 use crate::report::Analysis;
+use crate::text;
 
 use crate::text::units::{count, counted, duration};
 use crate::text::{lines, printable, short};
@@ -49,7 +49,7 @@ pub fn heading(analysis: &Analysis) -> String {
         Some(format!(
             "{} on {}",
             duration(timeline.end),
-            printable(&job::list(catalog.agents.host_names().iter()))
+            printable(&text::list(catalog.agents.host_names().iter()))
         )),
         timeline.is_live().then(|| "still being written".into()),
         endings.clone().all_equal_value().ok().flatten().map(in_flight::describe),
@@ -59,7 +59,7 @@ pub fn heading(analysis: &Analysis) -> String {
         analysis.baseline.as_ref().map(|baseline| {
             format!(
                 "compared with {}",
-                printable(&job::list(baseline.paths.iter().map(|path| path.display())))
+                printable(&text::list(baseline.paths.iter().map(|path| path.display())))
             )
         }),
     ];
@@ -68,7 +68,7 @@ pub fn heading(analysis: &Analysis) -> String {
     let mut command = program.chain(run.command.iter().skip(1).map(String::as_str));
     format!(
         "{}: {}\n{}\n",
-        printable(&job::list(catalog.traces.iter().map(|trace| trace.path.display()))),
+        printable(&text::list(catalog.traces.iter().map(|trace| trace.path.display()))),
         short(&command.join(" ")),
         facts.into_iter().flatten().join(", ")
     )

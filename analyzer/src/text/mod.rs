@@ -2,7 +2,10 @@
 
 pub mod units;
 
+use std::fmt::Write;
+
 use comfy_table::{CellAlignment, Table};
+use itertools::Itertools;
 
 const NAME_WIDTH: usize = 72;
 const LINE_WIDTH: usize = 100;
@@ -76,4 +79,13 @@ pub fn aligned(
         column.set_cell_alignment(CellAlignment::Right);
     }
     table.trim_fmt().lines().map(|line| format!(" {line}\n")).collect()
+}
+
+/// The first few, and how many more there are.
+pub fn list(mut items: impl ExactSizeIterator<Item = impl std::fmt::Display>) -> String {
+    let mut text = items.by_ref().take(4).join(", ");
+    if items.len() > 0 {
+        let _ = write!(text, " and {}", units::counted(items.len() as u64, "other"));
+    }
+    text
 }

@@ -30,7 +30,7 @@ pub fn search<T>(
         candidates.filter(|path| path.parent() == Some("".as_ref()) || path.is_file());
     present.find_map(|path| open(&path)).ok_or_else(|| {
         let package = if newest == 12 { "nvidia-cuda-cupti-cu12".into() } else { format!("nvidia-cuda-cupti=={newest}.*") };
-        format!("libcupti.so.{newest} was not found. Run `pip install '{package}'` in the program's environment, set CUDA_HOME, or give --cupti PATH")
+        format!("libcupti.so.{newest} was not found. Run `pip install '{package}'` in the program's environment, set CUDA_HOME, or name it: with --cupti for gpuprof-run, and otherwise in CUPTI_PATH")
     })
 }
 

@@ -160,10 +160,9 @@ impl OpenCl {
 
     /// AMD's driver has an extension of its own for this, which leaves out the domain.
     fn amd_bus(&self, device: usize, extensions: &str) -> Option<String> {
-        const CL_DEVICE_TOPOLOGY_AMD: u32 = 0x4037;
         const PCIE: u8 = 1;
         extensions.split(' ').find(|&extension| extension == "cl_amd_device_attribute_query")?;
-        match self.info(device, CL_DEVICE_TOPOLOGY_AMD)?[..] {
+        match self.info(device, crate::rocm::opencl::CL_DEVICE_TOPOLOGY_AMD)?[..] {
             [PCIE, .., bus, slot, function] => {
                 Some(bus_address([0, bus, slot, function].map(u32::from)))
             }

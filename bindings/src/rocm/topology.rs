@@ -23,7 +23,9 @@ pub fn nodes() -> Vec<Node> {
 
 /// The PCI address that a node's, or an agent's, domain and location stand for.
 pub fn bus_address(domain: u64, location: u64) -> String {
-    format!("{domain:04x}:{:02x}:{:02x}.{:x}", location >> 8, location >> 3 & 0x1f, location & 7)
+    crate::devices::bus_address(
+        [domain, location >> 8, location >> 3 & 0x1f, location & 7].map(|part| part as u32),
+    )
 }
 
 fn text_of(id: u32, file: &str) -> String {

@@ -40,11 +40,6 @@ impl EventSet {
         &self.events
     }
 
-    /// Whether it has been started and not yet stopped.
-    pub fn is_running(&self) -> bool {
-        self.running.is_some()
-    }
-
     /// Fails if the set is running.
     pub fn require_stopped(&self) -> Result<()> {
         match self.running {

@@ -10,6 +10,7 @@ pub mod blocks;
 pub mod call;
 mod displaced;
 pub mod errno;
+pub mod fork;
 pub mod handles;
 mod inherit;
 pub mod layers;

@@ -2,10 +2,9 @@
 
 use std::ffi::c_void;
 use std::io::Write;
-use std::marker::PhantomData;
 use std::ptr::null_mut;
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicI32, AtomicPtr, AtomicU32, AtomicU64};
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU32, AtomicU64};
 use std::sync::{Arc, Mutex};
 
 use gpuprof_bindings::Signature;
@@ -17,6 +16,7 @@ use gpuprof_format::settings::{
 };
 
 use super::errno::Errno;
+use super::fork::{ForkMarker, install};
 use super::ranges::StartedRanges;
 use super::settings::{self, Settings};
 use super::thread::Thread;
@@ -54,12 +54,6 @@ impl ProcessView {
     pub fn is_capturing(&self) -> bool {
         self.process.open_windows.load(Relaxed) > 0 && self.paused.load(Relaxed) == 0
     }
-}
-
-/// Lives in a page that the kernel zeroes in a forked child.
-struct ForkMarker {
-    process: AtomicPtr<Process>,
-    failed: AtomicBool,
 }
 
 impl Process {
@@ -225,80 +219,5 @@ fn watch_exit() {
     if !WATCHING.swap(true, Relaxed) {
         // SAFETY: the handler stays mapped, as this library is linked with `-z nodelete`.
         unsafe { on_exit(exited, null_mut()) };
-    }
-}
-
-impl ForkMarker {
-    fn get() -> Option<&'static Self> {
-        static PAGE: AtomicPtr<ForkMarker> = AtomicPtr::new(null_mut());
-        if PAGE.load(Acquire).is_null() {
-            // The loser of a race leaks one page that it never touches.
-            let _ = PAGE.compare_exchange(null_mut(), Self::map()?, AcqRel, Acquire);
-        }
-        // SAFETY: the page is never unmapped, and zeros are a valid marker.
-        unsafe { PAGE.load(Acquire).as_ref() }
-    }
-
-    fn map() -> Option<*mut Self> {
-        extern "C" fn wipe() {
-            if let Some(marker) = ForkMarker::get() {
-                marker.process.store(null_mut(), Release);
-            }
-        }
-        let (access, flags) =
-            (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
-        // SAFETY: these touch only the new mapping.
-        unsafe {
-            let page = libc::mmap(null_mut(), size_of::<Self>(), access, flags, -1, 0);
-            if page == libc::MAP_FAILED {
-                return None;
-            }
-            // Sandboxes may lack the advice. The handler does the same, but misses raw forks.
-            if libc::madvise(page, size_of::<Self>(), libc::MADV_WIPEONFORK) != 0 {
-                libc::pthread_atfork(None, None, Some(wipe));
-            }
-            Some(page.cast())
-        }
-    }
-}
-
-/// Leaks `value` into `slot` and returns it, unless another thread has replaced `seen` first.
-fn install<T>(slot: &AtomicPtr<T>, seen: *mut T, value: T) -> Option<&'static T> {
-    let value = Box::into_raw(Box::new(value));
-    // SAFETY: the box is either leaked for good, or freed without ever having been shared.
-    unsafe {
-        match slot.compare_exchange(seen, value, AcqRel, Acquire) {
-            Ok(_) => Some(&*value),
-            Err(_) => {
-                drop(Box::from_raw(value));
-                None
-            }
-        }
-    }
-}
-
-/// State that a forked child must not inherit, such as locks and the parent's pending work.
-pub struct PerProcess<T: 'static>(AtomicPtr<(&'static Process, T)>, PhantomData<T>);
-
-impl<T: Default> PerProcess<T> {
-    pub const fn new() -> Self {
-        Self(AtomicPtr::new(null_mut()), PhantomData)
-    }
-
-    #[inline]
-    pub fn get(&self, process: &'static Process) -> &'static T {
-        loop {
-            let seen = self.0.load(Acquire);
-            // SAFETY: the pointer is null or a leaked box.
-            match unsafe { seen.as_ref() } {
-                Some((owner, value)) if std::ptr::eq(*owner, process) => return value,
-                _ => self.replace(seen, process),
-            }
-        }
-    }
-
-    #[cold]
-    fn replace(&self, seen: *mut (&'static Process, T), process: &'static Process) {
-        install(&self.0, seen, (process, T::default()));
     }
 }

@@ -12,9 +12,10 @@ use gpuprof_format::record::{Record, Token};
 use gpuprof_format::ring::Writer;
 
 use super::errno::{Errno, ErrnoLocation};
+use super::fork::PerProcess;
 use super::handles::HandleCache;
 use super::lock;
-use super::process::{PerProcess, Process, ProcessView};
+use super::process::{Process, ProcessView};
 use super::ranges::RangeStack;
 
 /// Threads take tokens in blocks, so that they do not share a counter on the hot path.

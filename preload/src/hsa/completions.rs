@@ -15,8 +15,8 @@ use super::queues::{QUEUES, Queue};
 use super::{agents, kernels, memory, relay, runtime, signals};
 use crate::core::background::{self, Ticker};
 use crate::core::errno::Errno;
+use crate::core::fork::PerProcess;
 use crate::core::lock;
-use crate::core::process::PerProcess;
 use crate::core::thread::Thread;
 use crate::core::thunk::Word;
 

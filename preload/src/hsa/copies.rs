@@ -37,6 +37,8 @@ impl End {
             (Some(block), _) => (block.device, true),
             (None, HSA_EXT_POINTER_TYPE_UNKNOWN) => (on(agent), false),
             (None, HSA_EXT_POINTER_TYPE_LOCKED) => (None, true),
+            // As for memory that another process shares from a GPU which this one cannot see.
+            (None, _) if info.agentOwner == 0 => (on(agent), true),
             (None, _) => (on(Word(info.agentOwner)), true),
         };
         device.map_or(Self::Host { pinned }, Self::Device)

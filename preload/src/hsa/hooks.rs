@@ -67,9 +67,13 @@ hooks! {
         call.arguments = [Word(1)];
         call.run_minor()
     };
-    hsa_amd_profiling_get_dispatch_time | hsa_amd_profiling_get_async_copy_time => |call, [.., signal, place]| {
+    hsa_amd_profiling_get_dispatch_time => |call, [_, signal, place]| {
         let result = call.run_minor();
-        signals::answer(call.thread, signal, place, result)
+        signals::answer(call.thread, signal, true, place, result)
+    };
+    hsa_amd_profiling_get_async_copy_time => |call, [signal, place]| {
+        let result = call.run_minor();
+        signals::answer(call.thread, signal, false, place, result)
     };
 
     hsa_queue_add_write_index_scacq_screl | hsa_queue_add_write_index_scacquire

@@ -40,11 +40,15 @@ pub unsafe extern "C" fn rewrite(
         // SAFETY: the caller's promise.
         errno.lend(|| unsafe { invoke(write, [packets, Word(count)]) });
     };
-    let Some(thread) = Thread::current() else { return pass_on(given, count) };
+    // SAFETY: the caller's promise.
+    let given = unsafe { queue.batch(given, count) };
+    let Some(thread) = Thread::current() else {
+        let packets: Packets = given.copied().collect();
+        return pass_on(Word(packets.as_ptr() as usize), count);
+    };
     let (mut packets, mut in_flight) = (Packets::new(), lock(&queue.in_flight));
     let mut next = first + u64::from(queue.is_beneath_tool);
-    // SAFETY: the caller's promise.
-    for packet in unsafe { given.slice::<Packet>(count) } {
+    for packet in given {
         next += u64::from(!queue.is_beneath_tool);
         if packet.completion_signal != 0 {
             signals::forget(thread, Word(packet.completion_signal));

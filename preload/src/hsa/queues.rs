@@ -14,13 +14,17 @@ use super::agents::{self, Gpu};
 use super::call::HsaCall;
 use super::completions::{self, InFlight};
 use super::{install, packets, runtime};
+use crate::core::fork::PerProcess;
 use crate::core::handles::{self, Kind};
-use crate::core::process::{PerProcess, Process};
+use crate::core::process::Process;
 use crate::core::thread::Thread;
 use crate::core::thunk::Word;
 use crate::core::{Map, lock};
 
-const REFUSED: &str = "queues that the runtime would not let gpuprof intercept";
+const REFUSED: &str =
+    "Kernels on queues that the runtime would not let gpuprof intercept are not recorded.";
+const OVERRUN: &str = "Kernels are not recorded, since ROCm 7.2's runtime can corrupt a program's memory when its queues are intercepted. Use another ROCm, or set GPUPROF_HSA_PATCHED=1 to take the risk, or if this one has AMD's fix for InterceptQueue's staging buffer.";
+const STAGED_PACKETS: u32 = 256;
 
 pub struct Queue {
     pub handle: Word,
@@ -77,6 +81,31 @@ impl Queue {
         unsafe { &*(address as *const AtomicU16) }
     }
 
+    /// The packets that a handler is given. ROCm 7.1 points into the ring even if they wrap around.
+    ///
+    /// # Safety
+    /// They are the handler's arguments.
+    #[inline(always)]
+    pub unsafe fn batch<'a>(
+        &self,
+        first: Word,
+        count: usize,
+    ) -> impl Iterator<Item = &'a hsa_kernel_dispatch_packet_t> + use<'a> {
+        let slot = first.0.wrapping_sub(self.ring.base_address)
+            / size_of::<hsa_kernel_dispatch_packet_t>();
+        let before_end = (self.ring.size as usize)
+            .checked_sub(slot)
+            .filter(|&slots| slots > 0)
+            .map_or(count, |slots| slots.min(count));
+        // SAFETY: the caller's promise. Those that do not fit before the ring's end are at its start.
+        unsafe {
+            first
+                .slice(before_end)
+                .iter()
+                .chain(Word(self.ring.base_address).slice(count - before_end))
+        }
+    }
+
     pub fn read_index(&self) -> u64 {
         self.index(hsa_queue_load_read_index_scacquire)
     }
@@ -128,13 +157,22 @@ pub unsafe fn find<'a>(thread: &Thread, handle: Word) -> Option<&'a Queue> {
 /// # Safety
 /// The arguments are those of `hsa_queue_create`.
 pub unsafe fn create(call: &mut HsaCall<8>) -> Word {
-    let ([agent, _, kind, .., place], process) = (call.arguments, call.thread.process);
+    let ([agent, size, kind, .., place], process) = (call.arguments, call.thread.process);
     let Some(gpu) = agents::gpu(agent).filter(|_| !call.is_recorded_elsewhere()) else {
         return call.run_minor();
     };
     // The runtime has one such queue for all who ask, and destroys whatever it wraps.
     if kind.u32() == HSA_QUEUE_TYPE_COOPERATIVE {
-        return create_unseen(call, "cooperative queues, as of hipLaunchCooperativeKernel,");
+        return create_unseen(
+            call,
+            "Kernels on cooperative queues, as of hipLaunchCooperativeKernel, are not recorded.",
+        );
+    }
+    if size.u32() > STAGED_PACKETS
+        && overruns_its_staging_buffer()
+        && !process.settings.hsa_is_patched
+    {
+        return create_unseen(call, OVERRUN);
     }
     // SAFETY: the caller's promise. Both ways to create a queue take the same arguments.
     unsafe {
@@ -173,16 +211,26 @@ pub unsafe fn create_for_tool(call: &mut HsaCall<8>) -> Word {
         if unsafe { place.read().and_then(|queue| adopt(call.thread.process, queue, gpu, true)) }
             .is_none()
         {
-            call.thread.process.notice(format!("Kernels on {REFUSED} are not recorded."));
+            call.thread.process.notice(REFUSED);
         }
     })
 }
 
-fn create_unseen(call: &mut HsaCall<8>, which: &str) -> Word {
+fn create_unseen(call: &mut HsaCall<8>, notice: &str) -> Word {
     let result = call.run_minor();
-    call.on_success(result, |call| {
-        call.thread.process.notice(format!("Kernels on {which} are not recorded."))
-    })
+    call.on_success(result, |call| call.thread.process.notice(notice))
+}
+
+/// ROCm 7.2 copies a batch that wraps around an intercept queue into a buffer of
+/// [`STAGED_PACKETS`], however long it is, before any tool sees it.
+fn overruns_its_staging_buffer() -> bool {
+    let attribute = HSA_AMD_SYSTEM_INFO_BUILD_VERSION.into();
+    // SAFETY: it stores the address of a C string that lasts as long as the runtime.
+    let build = unsafe {
+        runtime::get::<Word, 2>(hsa_system_get_info, |build| [attribute, build])
+            .map(|build| build.text())
+    };
+    build.is_some_and(|build| String::from_utf8_lossy(build).contains("-rocm-rel-7.2"))
 }
 
 /// # Safety

@@ -12,14 +12,14 @@ use gpuprof_bindings::rocm::hsa::{Function, HSA_STATUS_ERROR, HSA_STATUS_SUCCESS
 
 use super::completions::{self, Pending, Times, value_of};
 use super::runtime;
-use crate::core::process::PerProcess;
+use crate::core::fork::PerProcess;
 use crate::core::thread::Thread;
 use crate::core::thunk::Word;
 use crate::core::{Map, lock};
 
 enum Answer {
     Awaited(Pending),
-    Known(Times),
+    Known { times: Times, is_kernel: bool },
 }
 
 /// Both by the program's signal.
@@ -129,7 +129,9 @@ pub fn stood_in(thread: &Thread, work: Pending, times: Option<Times>) {
         if matches!(signals.answers.get(&work.theirs), Some(Answer::Awaited(awaited)) if awaited.signal == work.signal)
         {
             signals.answers.remove(&work.theirs);
-            signals.answers.extend(times.map(|times| (work.theirs, Answer::Known(times))));
+            signals.answers.extend(times.map(|times| {
+                (work.theirs, Answer::Known { times, is_kernel: work.kernel_on.is_some() })
+            }));
         }
     });
 }
@@ -138,9 +140,16 @@ pub fn stood_in(thread: &Thread, work: Pending, times: Option<Times>) {
 ///
 /// # Safety
 /// `place` is where the call stores them.
-pub unsafe fn answer(thread: &Thread, signal: Word, place: Word, status: Word) -> Word {
+pub unsafe fn answer(
+    thread: &Thread,
+    signal: Word,
+    of_kernel: bool,
+    place: Word,
+    status: Word,
+) -> Word {
     let times = with(thread, |signals| match signals.answers.get(&signal)? {
-        Answer::Known(times) => Some(*times),
+        // The signal may since have served work of the other kind that we did not see.
+        Answer::Known { times, is_kernel } => (*is_kernel == of_kernel).then_some(*times),
         Answer::Awaited(work) => work.has_ended().then(|| work.times())?,
     });
     match (times, status.i32()) {

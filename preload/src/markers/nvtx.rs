@@ -7,7 +7,8 @@ use gpuprof_format::record::{MAX_MARKER_BYTES, bounded_text};
 
 use super::narrow;
 use crate::core::errno::Errno;
-use crate::core::process::{PerProcess, Process};
+use crate::core::fork::PerProcess;
+use crate::core::process::Process;
 
 use crate::core::thread::Thread;
 use crate::core::thunk::{Word, invoke};

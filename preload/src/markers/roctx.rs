@@ -9,7 +9,7 @@ use gpuprof_bindings::rocm::roctx::{FUNCTIONS, Function};
 use super::narrow;
 use crate::core::errno::Errno;
 use crate::core::exports::{Front, Vendor};
-use crate::core::process::PerProcess;
+use crate::core::fork::PerProcess;
 use crate::core::symbols::find_function_anywhere;
 use crate::core::thread::Thread;
 use crate::core::thunk::{Word, invoke};

@@ -16,8 +16,8 @@ use gpuprof_format::record::{Completion, Record, Token};
 use super::driver::Driver;
 use super::queues::{self, Queue};
 use crate::core::background::{self, Ticker};
+use crate::core::fork::PerProcess;
 use crate::core::lock;
-use crate::core::process::PerProcess;
 use crate::core::thread::Thread;
 use crate::core::thunk::Word;
 

@@ -58,3 +58,30 @@ fn newer_functions_that_we_cannot_follow_still_work_and_are_named() {
     scratch.assert_manifest(&manifest);
     assert_mentions(&scratch.summary(), &["3 functions that are newer"]);
 }
+
+#[test]
+fn a_batch_may_wrap_around_the_ring() {
+    let (scratch, manifest) = trace_under("3 2 2 74", &["WRAP=1"]);
+    scratch.assert_manifest(&manifest);
+    assert_nothing_amiss(&scratch);
+}
+
+#[test]
+fn large_queues_of_rocm_7_2_are_left_alone_unless_it_is_said_to_be_patched() {
+    let flawed = "BUILD=1.18.0-rocm-rel-7.2-43-fc0010cf6a";
+    let (scratch, _) = trace_under("3 2 2 74", &[flawed, "SLOTS=512"]);
+    assert_mentions(
+        &scratch.summary(),
+        &["ROCm 7.2's runtime can corrupt", "GPUPROF_HSA_PATCHED=1", "host_to_device"],
+    );
+    assert!(scratch.table("kernels").rows.is_empty());
+    let safe: [&[&str]; 3] = [
+        &[flawed, "SLOTS=256"],
+        &[flawed, "SLOTS=512", "GPUPROF_HSA_PATCHED=1"],
+        &["BUILD=1.18.0-rocm-rel-7.1-20", "SLOTS=512"],
+    ];
+    for variables in safe {
+        let (scratch, manifest) = trace_under("3 2 2 74", variables);
+        scratch.assert_manifest(&manifest);
+    }
+}

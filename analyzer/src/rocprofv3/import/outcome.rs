@@ -7,8 +7,8 @@ use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::names::is_of_the_runtime;
-use crate::job;
 use crate::rocprofv3::truncated;
+use crate::text;
 use crate::text::units::count;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -73,7 +73,7 @@ impl<'a> Outcome<'a> {
         let total = of_kernels.iter().map(|(times, _)| times.0).sum();
         let names = of_kernels.iter().map(|(_, name)| truncated(name)).unique().collect_vec();
         (total > 0)
-            .then(|| format!("{}: {} of {}", miss.words(), count(total), job::list(names.iter())))
+            .then(|| format!("{}: {} of {}", miss.words(), count(total), text::list(names.iter())))
     }
 
     pub fn notices(&self) -> impl Iterator<Item = String> {

@@ -8,11 +8,11 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::file::Run;
 use super::names::{Names, is_of_the_runtime};
-use crate::job;
 use crate::rocprofv3::dispatches::Placed;
 use crate::rows::Origin;
 use crate::selection::Selection;
 use crate::spool::Spool;
+use crate::text;
 use crate::text::units::count;
 
 pub struct Process {
@@ -95,9 +95,9 @@ pub fn pairs<'a>(
             None => bail!(
                 "cannot tell whose the counters are: the files have them for {} ({}), and in the trace {} launched these kernels ({}); give one file for each process, in the order of their ranks, or choose ranks with --rank",
                 in_words(pass.len()),
-                job::list(pass.iter()),
+                text::list(pass.iter()),
                 in_words(counted.len()),
-                job::list(counted.iter()),
+                text::list(counted.iter()),
             ),
         }
     }

@@ -14,9 +14,9 @@ use itertools::Itertools;
 
 use crate::arguments::Arguments;
 use crate::catalog::Catalog;
-use crate::job;
 use crate::rows::Origin;
 use crate::selection::Selection;
+use crate::text;
 use crate::write::Files;
 use kinds::Kinds;
 use symbols::Symbols;
@@ -45,7 +45,7 @@ pub fn write(selection: &Selection, arguments: &Arguments, files: &mut Files) ->
     stale.retain(|path| path.exists());
     files.written.notices.extend(left_out.notice());
     files.written.notices.extend((!stale.is_empty()).then(|| {
-        let paths = job::list(stale.iter().map(|path| path.display()));
+        let paths = text::list(stale.iter().map(|path| path.display()));
         format!("Not of this run, which has no such rows: {paths}.")
     }));
     Ok(())

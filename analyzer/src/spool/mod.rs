@@ -1,5 +1,7 @@
 //! Lists of rows that may be longer than memory: past a budget, they go to a temporary file.
 
+mod packing;
+
 use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
@@ -19,8 +21,6 @@ use crate::progress::Progress;
 const MEMORY_BUDGET_BYTES: usize = 256 << 20;
 const BLOCK_ROWS: usize = 4096;
 const BLOCKS_UNDER_WAY: usize = 3;
-/// A merge holds this many rows of each block in the file that overlaps the present row.
-const READ_ROWS: usize = 1024;
 
 pub trait Row: Copy + FromBytes + IntoBytes + Immutable + Send + Sync + 'static {
     /// What the spool is ordered by.
@@ -69,20 +69,29 @@ impl Scratch {
         result.map_err(|error| self.error.set(error)).ok()
     }
 
-    fn store<T: Row>(&self, rows: &mut [T]) -> Block<T> {
+    fn store<T: Row>(&self, rows: &mut [T]) -> Block {
         rows.sort_by_key(T::key);
-        Block { first_key: rows[0].key(), rows: self.place(rows) }
+        Block { first_key: rows[0].key(), rows: rows.len(), bytes: self.place(packing::pack(rows)) }
     }
 
-    fn place<T: Row>(&self, rows: &[T]) -> Stored<T> {
-        let bytes = rows.as_bytes();
+    fn place(&self, bytes: Vec<u8>) -> Stored {
         if self.budget.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(bytes.len())).is_ok()
         {
-            return Stored::Memory(rows.into());
+            return Stored::Memory(bytes.into());
         }
         let offset = self.file_bytes.fetch_add(bytes.len() as u64, Relaxed);
-        self.with_file(|file| file.write_all_at(bytes, offset));
-        Stored::File { offset, rows: rows.len() }
+        self.with_file(|file| file.write_all_at(&bytes, offset));
+        Stored::File { offset, length: bytes.len() }
+    }
+
+    fn fetch<'a>(&self, stored: &'a Stored) -> Option<Cow<'a, [u8]>> {
+        match *stored {
+            Stored::Memory(ref bytes) => Some(Cow::Borrowed(bytes)),
+            Stored::File { offset, length } => {
+                let mut bytes = vec![0; length];
+                self.with_file(|file| file.read_exact_at(&mut bytes, offset)).map(|()| bytes.into())
+            }
+        }
     }
 }
 
@@ -90,7 +99,7 @@ impl Scratch {
 /// back sorted. Equal keys keep no order.
 pub struct Spool<T> {
     scratch: Arc<Scratch>,
-    blocks: Vec<Block<T>>,
+    blocks: Vec<Block>,
     filling: Vec<T>,
 
     under_way: VecDeque<UnderWay<T>>,
@@ -98,17 +107,18 @@ pub struct Spool<T> {
 }
 
 /// A block that another thread is storing, with its emptied buffer.
-type UnderWay<T> = Mutex<Receiver<(Block<T>, Vec<T>)>>;
+type UnderWay<T> = Mutex<Receiver<(Block, Vec<T>)>>;
 
-/// Sorted rows.
-struct Block<T> {
+/// Sorted rows, packed.
+struct Block {
     first_key: i64,
-    rows: Stored<T>,
+    rows: usize,
+    bytes: Stored,
 }
 
-enum Stored<T> {
-    Memory(Box<[T]>),
-    File { offset: u64, rows: usize },
+enum Stored {
+    Memory(Box<[u8]>),
+    File { offset: u64, length: usize },
 }
 
 impl<T: Row> Spool<T> {
@@ -136,7 +146,7 @@ impl<T: Row> Spool<T> {
         self.filling.last_mut()
     }
 
-    /// Sorting, and above all touching new memory, take as long as making the rows.
+    /// Sorting and packing take about as long as making the rows.
     #[inline(never)]
     fn store_block(&mut self) {
         let spare =
@@ -192,7 +202,7 @@ impl<T: Row> Spool<T> {
 /// Merges blocks. It stays within one for as long as no other has an earlier row.
 pub struct Rows<'a, T: Row> {
     scratch: &'a Scratch,
-    waiting: &'a [Block<T>],
+    waiting: &'a [Block],
     current: Cursor<'a, T>,
     /// The earliest key in any other block.
     limit: i64,
@@ -202,31 +212,27 @@ pub struct Rows<'a, T: Row> {
     vacant: Vec<usize>,
 }
 
-struct Cursor<'a, T: Row> {
-    rows: Cow<'a, [T]>,
+struct Cursor<'a, T> {
+    /// The present frame of its block.
+    rows: Vec<T>,
     next: usize,
-    /// The offset and the number of the rows that are still in the file.
-    unread: (u64, usize),
+    bytes: Cow<'a, [u8]>,
+    bytes_read: usize,
+    rows_unread: usize,
 }
 
-impl<T: Row> Default for Cursor<'_, T> {
+impl<T> Default for Cursor<'_, T> {
     fn default() -> Self {
-        Self { rows: Cow::Borrowed(&[]), next: 0, unread: (0, 0) }
+        Self { rows: Vec::new(), next: 0, bytes: Cow::Borrowed(&[]), bytes_read: 0, rows_unread: 0 }
     }
 }
 
 impl<T: Row> Cursor<'_, T> {
-    fn next_key(&mut self, scratch: &Scratch) -> Option<i64> {
-        if self.next == self.rows.len() {
-            scratch.progress.advance(std::mem::take(&mut self.next) as u64);
-            let (offset, unread) = self.unread;
-            if unread == 0 {
-                return None;
-            }
-            let rows = self.rows.to_mut();
-            rows.resize(unread.min(READ_ROWS), T::new_zeroed());
-            self.unread = (offset + rows.as_bytes().len() as u64, unread - rows.len());
-            scratch.with_file(|file| file.read_exact_at(rows.as_mut_bytes(), offset))?;
+    fn next_key(&mut self) -> Option<i64> {
+        if self.next == self.rows.len() && self.rows_unread > 0 {
+            self.rows.resize(self.rows_unread.min(packing::FRAME_ROWS), T::new_zeroed());
+            self.bytes_read += packing::unpack(&self.bytes[self.bytes_read..], &mut self.rows);
+            (self.next, self.rows_unread) = (0, self.rows_unread - self.rows.len());
         }
         self.rows.get(self.next).map(T::key)
     }
@@ -265,7 +271,7 @@ impl<T: Row> Rows<'_, T> {
     #[inline(never)]
     fn switch_among_many(&mut self) -> Option<()> {
         let mut cursor = std::mem::take(&mut self.current);
-        if let Some(key) = cursor.next_key(self.scratch) {
+        if let Some(key) = cursor.next_key() {
             let place = self.vacant.pop().unwrap_or(self.parked.len());
             self.parked.resize_with(self.parked.len().max(place + 1), Cursor::default);
             self.parked[place] = cursor;
@@ -273,18 +279,16 @@ impl<T: Row> Rows<'_, T> {
         }
         let next_turn = |turns: &BinaryHeap<Reverse<(i64, _)>>| turns.peek().map(|turn| turn.0.0);
         let is_due =
-            |block: &&Block<T>| next_turn(&self.turns).is_none_or(|key| block.first_key < key);
+            |block: &&Block| next_turn(&self.turns).is_none_or(|key| block.first_key < key);
         if let Some(block) = self.waiting.first().filter(is_due) {
             self.waiting = &self.waiting[1..];
-            self.current = match block.rows {
-                Stored::Memory(ref rows) => {
-                    Cursor { rows: Cow::Borrowed(rows), ..Cursor::default() }
-                }
-                Stored::File { offset, rows } => {
-                    Cursor { unread: (offset, rows), ..Cursor::default() }
-                }
+            self.scratch.progress.advance(block.rows as u64);
+            self.current = Cursor {
+                bytes: self.scratch.fetch(&block.bytes)?,
+                rows_unread: block.rows,
+                ..Cursor::default()
             };
-            self.current.next_key(self.scratch)?;
+            self.current.next_key()?;
         } else {
             let Reverse((_, place)) = self.turns.pop()?;
             self.current = std::mem::take(&mut self.parked[place]);
@@ -317,9 +321,10 @@ mod tests {
 
     #[test]
     fn returns_every_row_in_order_from_memory_and_from_the_file() {
+        const BUDGET: usize = 2 * BLOCK_ROWS;
         for disorder in [1, 100, 10_000, i64::MAX / 2] {
             let mut random = fastrand::Rng::with_seed(1);
-            let scratch = Scratch::with_budget(2 * BLOCK_ROWS * size_of::<i64>());
+            let scratch = Scratch::with_budget(BUDGET);
             let mut spool = Spool::new(&scratch);
             let mut rows: Vec<i64> = (0..5 * BLOCK_ROWS as i64 + 17)
                 .map(|place| place / 3 + random.i64(0..disorder))
@@ -333,10 +338,8 @@ mod tests {
                 Some(reading.next_run(100).to_vec()).filter(|run| !run.is_empty())
             });
             assert_eq!(runs.flatten().collect::<Vec<_>>(), rows);
-            assert_eq!(
-                scratch.file_bytes.load(Relaxed) as usize,
-                (3 * BLOCK_ROWS + 17) * size_of::<i64>()
-            );
+            assert!(disorder < 10_000 || scratch.file_bytes.load(Relaxed) > 0);
+            assert!(disorder > 100 || scratch.budget.load(Relaxed) < BUDGET);
         }
     }
 }
