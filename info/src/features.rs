@@ -23,9 +23,10 @@ pub fn of(machine: &Machine, device: &Device) -> Vec<Feature> {
         add(format!("tracing.{}", api.name()), tracing);
         if api == Api::Cuda {
             let search = Search::from_environment();
-let path = cupti_path(&search).map_err(|error| error.message);
-// Other tools set that variable too, so gpuprof-run does not let it displace a program's own.
-let condition = if search.cupti.is_some() { " (give it to gpuprof-run as --cupti)" } else { "" };
+            let path = cupti_path(&search).map_err(|error| error.message);
+            // Other tools set that variable too, so gpuprof-run does not let it displace a program's own.
+            let condition =
+                if search.cupti.is_some() { " (give it to gpuprof-run as --cupti)" } else { "" };
             add(
                 "tracing.cuda_device_times".into(),
                 path.map(|path| format!("cupti {}{condition}", path.display())),

@@ -25,6 +25,8 @@ pub struct Reserve {
     first: u64,
     next: u64,
     end: u64,
+    /// In all its extents so far.
+    taken: u64,
 }
 
 impl Trace {
@@ -57,7 +59,8 @@ impl Trace {
     fn append(&self, reserve: &mut Reserve) -> Option<Chunk> {
         if reserve.next == reserve.end {
             let count = match self.header().chunk_limit.load(Relaxed) {
-                0 => (2 * (reserve.end - reserve.first)).clamp(1, MAX_EXTENT_CHUNKS),
+                // What a writer never uses was zeroed in vain, so it takes little more than it has needed.
+                0 => (reserve.taken / 4).clamp(1, MAX_EXTENT_CHUNKS),
                 // What a dead writer had reserved would stay in the spool for good.
                 limit if self.header().next_chunk.load(Relaxed) < limit => 1,
                 _ => return None,
@@ -70,6 +73,7 @@ impl Trace {
                 first,
                 next: first,
                 end: first + count,
+                taken: reserve.taken + count,
             };
         }
         if reserve.extent.is_none() {
