@@ -32,7 +32,10 @@ OUTPUTS = {
 TIMES_THE_RECORDING = {"summary": 1 / 3, "--perfetto": 1, "--csv": 2, "--parquet": 2}
 TEXT_FILES = [
     *(f"out{suffix}" for suffix in [".json", ".trace.json", ".pftrace"]),
-    *(f"out_{table}.csv" for table in ["kernels", "calls", "markers", "kernel_trace", "hip_api_trace"]),
+    *(
+        f"out_{table}.csv"
+        for table in ["kernels", "calls", "markers", "kernel_trace", "hip_api_trace"]
+    ),
 ]
 SMALL = 100_000
 """Below this many launches, starting up is what takes the time."""

@@ -55,3 +55,11 @@ fn a_large_trace_with_long_names_makes_a_small_page_and_an_empty_one_says_why() 
     scratch.analyze(&["--html"]).ok();
     assert_mentions(browse(&scratch)["text"].as_str().unwrap(), &["No GPU work"]);
 }
+
+#[test]
+fn a_device_that_is_a_cpu_shows_the_counters_of_its_process() {
+    let scratch = Scratch::new();
+    scratch.trace(&[&compile_as("heat", "../examples/heat.c", &["-lOpenCL"])]).ok();
+    scratch.analyze(&["--html"]).ok();
+    assert_mentions(&browse(&scratch)["charts"].to_string(), &["cpu.time_ns per second"]);
+}

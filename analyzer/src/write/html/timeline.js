@@ -62,7 +62,7 @@ function chart(title, { height, series, format, range, hasTimes, describe, draw 
       scales: { x: { time: false, range: () => view }, y: { range: range ?? ((_, low, high) => [Math.min(low ?? 0, 0), high > 0 ? 1.1 * high : 1]) } },
       axes: [
         { grid, size: hasTimes ? 30 : 0, space: 110, ticks: { show: false }, values: (_, times, __, ___, step) => times.map((time) => (hasTimes ? moment(time, step) : "")) },
-        { grid, size: AXIS_WIDTH, space: draw ? 12 : 22, ticks: { show: false }, values: (_, values) => values.map(format), ...(draw && { incrs: [1] }), ...(format === bytes && { incrs: POWERS_OF_TWO }) },
+        { grid, size: AXIS_WIDTH, space: draw ? 12 : 22, ticks: { show: false }, values: (_, values) => values.map((value) => format(value)), ...(draw && { incrs: [1] }), ...(format === bytes && { incrs: POWERS_OF_TWO }) },
       ],
       series: [{}, ...series.map((each) => ({ points: { show: false }, ...each }))],
       hooks: { setCursor: [showValue], setSelect: [zoomToSelection], draw: draw ? [draw] : [] },
