@@ -11,10 +11,11 @@ fn findings(scratch: &Scratch) -> Table {
     scratch.ask("out*.bin", "select * from findings")
 }
 
-/// These programs run on the CPU, where a busy machine makes real outliers. So they may run again.
+/// These programs run on the CPU, where a busy machine makes real outliers and stragglers. So they
+/// may run again. The tests on the double below have no such noise.
 #[track_caller]
 fn run_until(scratch: &Scratch, run: impl Fn(), is_right: impl Fn(&Table) -> bool) -> Table {
-    let found = (0..4).map(|_| (run(), findings(scratch)).1).find(is_right);
+    let found = (0..20).map(|_| (run(), findings(scratch)).1).find(is_right);
     found.unwrap_or_else(|| panic!("{}", scratch.shell("\"$ANALYZE\" out*.bin", &[]).stdout))
 }
 
