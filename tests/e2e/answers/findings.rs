@@ -110,12 +110,7 @@ fn pageable_copies() {
 
 #[test]
 fn throttling() {
-    let doubles =
-        [CUDA_13.libcuda(), CUDA_13.libcupti(), CUDA_13.libnvml()].map(|path| folder_of(&path));
-    let (scratch, program) = (
-        Scratch::new().with(("LD_LIBRARY_PATH", doubles.join(":"))),
-        example("throttling", &[&CUDA_13.libcuda()]),
-    );
+    let (scratch, program) = (with_gpu_counters(), example("throttling", &[&CUDA_13.libcuda()]));
     let finding = assert_found_and_repaired(&scratch, "throttling", |form| {
         drop(scratch.trace(&[&program, form]).ok())
     });

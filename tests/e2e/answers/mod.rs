@@ -19,6 +19,13 @@ fn record(scratch: &Scratch, trace: &str, steps: &str) {
         .ok();
 }
 
+/// A folder in which programs also find the double of NVML.
+fn with_gpu_counters() -> Scratch {
+    let doubles =
+        [CUDA_13.libcuda(), CUDA_13.libcupti(), CUDA_13.libnvml()].map(|path| folder_of(&path));
+    Scratch::new().with(("LD_LIBRARY_PATH", doubles.join(":")))
+}
+
 /// The Python that has DuckDB and Dask.
 fn engines() -> String {
     tools().join("engines/bin/python").display().to_string()

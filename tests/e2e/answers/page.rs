@@ -17,9 +17,7 @@ fn browse(scratch: &Scratch) -> Value {
 
 #[test]
 fn the_page_works_offline_sorts_zooms_and_keeps_names_as_text() {
-    let doubles =
-        [CUDA_13.libcuda(), CUDA_13.libcupti(), CUDA_13.libnvml()].map(|path| folder_of(&path));
-    let scratch = Scratch::new().with(("LD_LIBRARY_PATH", doubles.join(":")));
+    let scratch = with_gpu_counters();
     let markup = "</script><img src=x onerror=alert(1)><!--";
     let program =
         "RANK=0 \"$0\" gemm 100000 30 \"$1\" 10 50 sleep 1500000 0 gemm 100000 1 && RANK=1 \"$2\"";

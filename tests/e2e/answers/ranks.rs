@@ -123,9 +123,7 @@ fn without_a_job_name_traces_that_did_not_run_together_are_not_mixed_silently() 
 
 #[test]
 fn ranks_that_share_a_device_share_its_energy() {
-    let doubles =
-        [CUDA_13.libcuda(), CUDA_13.libcupti(), CUDA_13.libnvml()].map(|path| folder_of(&path));
-    let scratch = Scratch::new().with(("LD_LIBRARY_PATH", doubles.join(":")));
+    let scratch = with_gpu_counters();
     mpi(
         &scratch,
         2,
