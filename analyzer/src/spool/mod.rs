@@ -88,6 +88,8 @@ impl Scratch {
         match *stored {
             Stored::Memory(ref bytes) => Some(Cow::Borrowed(bytes)),
             Stored::File { offset, length } => {
+                // A write that failed may have left a hole, which would read as rows.
+                self.check().ok()?;
                 let mut bytes = vec![0; length];
                 self.with_file(|file| file.read_exact_at(&mut bytes, offset)).map(|()| bytes.into())
             }
