@@ -462,6 +462,13 @@ impl<'a> Launches<'a> {
                     };
                     self.add_execution(alone, &execution, &work);
                 }
+                // The chunks of a process that goes on are read one after the other, so an end
+                // can be in view whose launch is not yet.
+                _ if self
+                    .catalog
+                    .processes
+                    .get(key.0 as usize)
+                    .is_some_and(|process| process.ending.is_none() && !process.replaced) => {}
                 _ => self.outcomes_without_launch += 1,
             }
         }
