@@ -34,10 +34,7 @@ fn each_device_in_use_is_sampled_by_default_and_kernels_get_their_energy() {
     );
     assert!(!kernels.header.contains(&"gpu.temperature_c".into()));
     for kernel in &kernels.rows {
-        assert!(
-            (kernel.float("gpu.energy_j") / (0.3 * kernel.float("gpu.power_w")) - 1.0).abs() < 0.15,
-            "{kernel:?}"
-        );
+        assert_near(kernel.float("gpu.energy_j"), 0.3 * kernel.float("gpu.power_w"), 0.15);
     }
     let summary = scratch.summary();
     assert!(summary.contains("gpu.energy_j") && !summary.contains("Warnings"), "{summary}");
@@ -113,7 +110,7 @@ fn sampled_hardware_counters_are_shared_out_to_kernels() {
         let kernels = scratch.table("kernels");
         kernels.assert_counts(&format!("{level},counter_quality"), &[("1000000,sampled", 3)]);
         for (row, total) in kernels.rows.iter().cartesian_product([READ, per_unit]) {
-            assert!((row.float(total) / row.float("duration_ns") - 1.0).abs() < 0.05, "{row:?}");
+            assert_near(row.float(total), row.float("duration_ns"), 0.05);
         }
     }
 }

@@ -38,7 +38,7 @@ fn a_pytorch_trace_from_an_h100_has_the_kernels_that_torch_profiler_saw() {
         ["step #,10,1190", "step #/backward,10,690", "step #/forward,10,340"]
     );
     let total: f64 = kernels.rows.iter().map(|row| row.float("duration_ns")).sum();
-    assert!((total / theirs["ns"].as_f64().unwrap() - 1.0).abs() < 0.02);
+    assert_near(total, theirs["ns"].as_f64().unwrap(), 0.02);
     assert!(
         kernels.rows.iter().all(|row| row.text("marker").starts_with("step ")
             && row.int("launch_ns") < row.int("start_ns"))

@@ -9,7 +9,7 @@ fn traced() -> Scratch {
     // More rows than one batch of any writer.
     let program = "\"$0\" \"$1\" 10 3 many 1 70000 && \"$2\" && \"$3\" markers";
     let others = [CUDA_13.program("cuda_work", &[]), CUDA_13.program("cuda_scenarios", &[])];
-    scratch.trace(&["sh", "-c", program, &script(), AWKWARD, &others[0], &others[1]]).ok();
+    scratch.trace(&["sh", "-c", program, &cuda_script(), AWKWARD, &others[0], &others[1]]).ok();
     scratch
 }
 

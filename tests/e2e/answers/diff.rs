@@ -77,7 +77,7 @@ fn a_run_that_is_empty_or_cut_short_cannot_pass_the_check() {
     scratch
         .analyze(&["--diff", "old.bin", "--fail-above", "5"])
         .refused(&["nothing to compare", "the trace"]);
-    scratch.trace(&["timeout", "1", &script(), "gemm", "1000", "10", "forever", "1", "1"]);
+    scratch.trace(&["timeout", "1", &cuda_script(), "gemm", "1000", "10", "forever", "1", "1"]);
     scratch
         .analyze(&["--diff", "old.bin", "--fail-above", "5"])
         .refused(&["nothing to compare", "the trace"]);
@@ -93,7 +93,7 @@ fn shapes_and_devices_can_be_kept_apart() {
     let scratch = CUDA_13.scratch();
     let twice = |trace: &str, blocks: &str| {
         let program = "\"$0\" gemm 100 10 gemm 300 $1 && DEVICE=1 \"$0\" gemm 100 5";
-        scratch.trace(&["-o", trace, "sh", "-c", program, &script(), blocks]).ok();
+        scratch.trace(&["-o", trace, "sh", "-c", program, &cuda_script(), blocks]).ok();
     };
     twice("old.bin", "10");
     twice("out.bin", "20");

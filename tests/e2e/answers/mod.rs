@@ -8,14 +8,11 @@ mod ranks;
 
 use crate::support::*;
 
-/// Launches what its arguments say on the double, whose kernels take exactly 100 ns a block.
-fn script() -> String {
-    CUDA_13.program("cuda_script", &[])
-}
-
 fn record(scratch: &Scratch, trace: &str, steps: &str) {
     scratch
-        .trace(&[&["-o", trace, &script()], &steps.split(' ').collect::<Vec<_>>()[..]].concat())
+        .trace(
+            &[&["-o", trace, &cuda_script()], &steps.split(' ').collect::<Vec<_>>()[..]].concat(),
+        )
         .ok();
 }
 

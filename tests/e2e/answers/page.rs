@@ -22,7 +22,7 @@ fn the_page_works_offline_sorts_zooms_and_keeps_names_as_text() {
     let program =
         "RANK=0 \"$0\" gemm 100000 30 \"$1\" 10 50 sleep 1500000 0 gemm 100000 1 && RANK=1 \"$2\"";
     scratch
-        .trace(&["sh", "-c", program, &script(), markup, &CUDA_13.program("cuda_work", &[])])
+        .trace(&["sh", "-c", program, &cuda_script(), markup, &CUDA_13.program("cuda_work", &[])])
         .ok();
     scratch.analyze(&["--html"]).ok();
     let seen = browse(&scratch);

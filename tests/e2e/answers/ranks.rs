@@ -7,7 +7,9 @@ use super::*;
 /// Each rank runs a line of bash, in which `$RANK_` is its rank and `$0` the script program.
 fn mpi(scratch: &Scratch, ranks: u32, line: &str) -> Finished {
     let line = format!("RANK_=$OMPI_COMM_WORLD_RANK; {line}");
-    scratch.shell(&format!("{MPIRUN} -n {ranks} bash -c \"$1\" \"$2\""), &[&line, &script()]).ok()
+    scratch
+        .shell(&format!("{MPIRUN} -n {ranks} bash -c \"$1\" \"$2\""), &[&line, &cuda_script()])
+        .ok()
 }
 
 fn summary(scratch: &Scratch, words: &str) -> String {
@@ -96,7 +98,7 @@ fn a_rank_whose_host_is_slow_is_the_straggler_among_the_workers_of_one_trace() {
     let scratch = CUDA_13.scratch();
     // As torchrun starts them.
     let workers = "for rank in 0 1 2; do RANK=$rank \"$0\" a 10000 1 sleep $((rank == 1 ? 1500000 : 1)) 0 a 10000 9 & done; wait";
-    scratch.trace(&["bash", "-c", workers, &script()]).ok();
+    scratch.trace(&["bash", "-c", workers, &cuda_script()]).ok();
     assert_mentions(&scratch.summary(), &["Rank 1 on", "started later"]);
 }
 
@@ -114,7 +116,7 @@ fn a_rank_that_ended_early_is_not_the_straggler() {
 #[test]
 fn without_a_job_name_traces_that_did_not_run_together_are_not_mixed_silently() {
     let scratch = CUDA_13.scratch();
-    scratch.shell("for name in 0.old 1 0; do RANK=${name%.old} \"$RUN\" -o out.$name.bin \"$1\" a 1 1; done", &[&script()]).ok();
+    scratch.shell("for name in 0.old 1 0; do RANK=${name%.old} \"$RUN\" -o out.$name.bin \"$1\" a 1 1; done", &[&cuda_script()]).ok();
     assert_mentions(
         &summary(&scratch, "out.*.bin"),
         &["Left out out.0.old.bin", "the same rank", "out.1.bin ended", "may be of an earlier job"],
@@ -132,10 +134,7 @@ fn ranks_that_share_a_device_share_its_energy() {
     let totals = "select sum(\"gpu.energy_j\") as joules, (select busy_ns from device_stats) as busy_ns from kernels";
     let totals = scratch.ask("out.*.bin", totals).rows.remove(0);
     // The double draws 250 W.
-    assert!(
-        (totals.float("joules") / (250e-9 * totals.float("busy_ns")) - 1.0).abs() < 0.1,
-        "{totals:?}"
-    );
+    assert_near(totals.float("joules"), 250e-9 * totals.float("busy_ns"), 0.1);
     let samplers = scratch
         .ask(
             "out.*.bin",

@@ -49,8 +49,3 @@ fn fields(objects: &Value, names: &str) -> Vec<String> {
 fn squeezed(text: &str) -> Vec<String> {
     text.lines().map(|line| line.split_whitespace().collect::<Vec<_>>().join(" ")).collect()
 }
-
-#[track_caller]
-fn assert_near(found: f64, wanted: f64, tolerance: f64) {
-    assert!((found / wanted - 1.0).abs() < tolerance, "{found} is not near {wanted}");
-}

@@ -52,14 +52,14 @@ fn hsa_workloads(rocm: &Rocm) -> String {
 
 /// Each step is a kernel's name, its blocks of one work-item, and how often it is launched.
 fn traced_script(options: &[&str], steps: &[&str]) -> Scratch {
-    let (scratch, program) = (CUDA_13.scratch(), CUDA_13.program("cuda_script", &[]));
+    let (scratch, program) = (CUDA_13.scratch(), cuda_script());
     scratch.trace(&[&["--counters", "none"], options, &[&program], steps].concat()).ok();
     scratch
 }
 
 /// Two ranks of one job, which run `cuda_script` with these steps.
 fn traced_ranks(steps: [&str; 2]) -> Scratch {
-    let (scratch, program) = (CUDA_13.scratch(), CUDA_13.program("cuda_script", &[]));
+    let (scratch, program) = (CUDA_13.scratch(), cuda_script());
     let job = r#"RANK=1 DEVICE=1 "$1" $3; RANK=0 "$1" $2"#;
     scratch
         .trace(&["--counters", "none", "bash", "-c", job, "bash", &program, steps[0], steps[1]])

@@ -201,7 +201,7 @@ fn each_process_gets_files_of_its_own_and_a_selection_keeps_the_ids() {
 fn exact_counts_make_the_counter_collection() {
     use crate::counters::READ;
     let (scratch, cupti) = (CUDA_13.scratch_with_counters(), CUDA_13.libcupti_with_counters());
-    let program = CUDA_13.program("cuda_script", &[]);
+    let program = cuda_script();
     scratch
         .trace(&[
             "--cupti",
@@ -251,7 +251,7 @@ fn a_program_without_gpu_work_has_only_its_agents_and_the_schema_needs_an_output
 
 #[test]
 fn each_host_has_its_name_in_its_files_and_only_its_own_agents() {
-    let (scratch, program) = (CUDA_13.scratch(), CUDA_13.program("cuda_script", &[]));
+    let (scratch, program) = (CUDA_13.scratch(), cuda_script());
     let job = r#"for rank in 0 1; do
         RANK=$rank DEVICE=$rank unshare --map-root-user --uts \
             bash -c 'hostname node$RANK && "$RUN" -o $RANK.bin "$0" plain 1 1' "$1" || exit

@@ -60,6 +60,11 @@ pub fn opencl_scenarios() -> String {
     program("opencl_scenarios", &["-lOpenCL"])
 }
 
+/// Launches what its arguments say on the double, whose kernels take exactly 100 ns a block.
+pub fn cuda_script() -> String {
+    CUDA_13.program("cuda_script", &[])
+}
+
 /// NVIDIA's headers of one release, and the doubles built against them.
 #[derive(Clone, Copy)]
 pub struct Cuda {

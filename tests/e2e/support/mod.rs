@@ -54,6 +54,11 @@ pub fn assert_mentions(text: &str, words: &[&str]) {
     }
 }
 
+#[track_caller]
+pub fn assert_near(found: f64, wanted: f64, tolerance: f64) {
+    assert!((found / wanted - 1.0).abs() < tolerance, "{found} is not near {wanted}");
+}
+
 pub fn finish(command: &mut Command) -> Finished {
     let output =
         command.output().unwrap_or_else(|error| panic!("{command:?}: {error}; run scripts/test"));
